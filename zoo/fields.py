@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, get_args
 from zoo.errors import InputError, unknown
 
 Boundary = Literal["periodic", "closed"]
-Role = Literal["moving", "static", "parameter"]
+Role = Literal["moving", "target", "static", "parameter"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Axis:
 class Variable:
     """A scalar field, or the component of the vector field `vector` along the grid axis `axis`.
 
-    A moving variable is predicted. A static one does not change in time, and a parameter is one
-    number per sample; both are inputs only.
+    A moving variable is predicted from its past, and a target, in a steady problem, from the other
+    variables. A static one does not change in time, and a parameter is one number per sample;
+    both are inputs only.
     """
 
     name: str
@@ -37,17 +38,21 @@ class Variable:
     vector: str | None = None
     axis: str | None = None
 
+    @property
+    def predicted(self) -> bool:
+        return self.role in ("moving", "target")
+
 
 @dataclass(frozen=True)
 class Fields:
-    """Variables on a grid, and the time between two frames.
+    """Variables on a grid, and the time between two frames: 0 in a steady problem.
 
     Tensors list the variables in the order of `moving` and of `static`.
     """
 
     variables: tuple[Variable, ...]
     axes: tuple[Axis, ...]
-    time_step: float
+    time_step: float = 0.0
     time_units: str = ""
 
     def __post_init__(self) -> None:
@@ -82,13 +87,18 @@ class Fields:
         return (self.dimensions[-1], self.shape[-1]) == ("axis", 3)
 
     @property
+    def steady(self) -> bool:
+        return self.time_step == 0
+
+    @property
     def moving(self) -> tuple[Variable, ...]:
-        return tuple(variable for variable in self.variables if variable.role == "moving")
+        """What a model predicts: the moving variables, or a steady problem's targets."""
+        return tuple(variable for variable in self.variables if variable.predicted)
 
     @property
     def static(self) -> tuple[Variable, ...]:
         """The static fields and the parameters, which tensors hold as constant fields."""
-        return tuple(variable for variable in self.variables if variable.role != "moving")
+        return tuple(variable for variable in self.variables if not variable.predicted)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

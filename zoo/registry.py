@@ -3,22 +3,20 @@
 import functools
 import inspect
 import numbers
+import pkgutil
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import torch
 from torch import nn
 
 from zoo.budget import count_parameters
-from zoo.convolutional.kits import ChannelOrder, CliffordKit, GCAKit, Kit, RotationalKit
-from zoo.convolutional.resnet import ResNet
-from zoo.convolutional.unet import UNet
 from zoo.errors import InputError, require_range, unknown
-from zoo.particles.gnn import GNN
-from zoo.particles.kits import MotorKit, ParticleKit
-from zoo.particles.mlp import MLP
+
+Family = Literal["convolutional", "operators", "particles", "coordinate"]
 
 #: Arguments may come from a stranger's checkpoint, so a network is sized up before it is built.
 MOST_PARAMETERS = 2_000_000_000
@@ -26,27 +24,55 @@ MOST_PARAMETERS = 2_000_000_000
 
 @dataclass(frozen=True)
 class _Architecture:
-    backbone: type[nn.Module]
-    kit: type[Kit] | type[ParticleKit]
+    """Classes go by their paths within `zoo`, so that only those in use are imported."""
+
+    path: str
+    kit: str | None = None
     real_twin: str | None = None
 
-    def parameters(self) -> dict[str, inspect.Parameter]:
-        return _parameters(self.backbone) | _parameters(self.kit)
+    def classes(self) -> list[Any]:
+        return [pkgutil.resolve_name(f"zoo.{path}") for path in (self.path, self.kit) if path]
 
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return {key: p for cls in self.classes() for key, p in _parameters(cls).items()}
+
+
+_UNET, _RESNET = "convolutional.unet:UNet", "convolutional.resnet:ResNet"
+_REAL, _CLIFFORD, _ROTATIONAL, _GCA = (
+    f"convolutional.kits:{kind}Kit" for kind in ("", "Clifford", "Rotational", "GCA")
+)
+_PARTICLE, _MOTOR = "particles.kits:ParticleKit", "particles.kits:MotorKit"
 
 _ARCHITECTURES = {
-    "unet": _Architecture(UNet, Kit),
-    "clifford-unet": _Architecture(UNet, CliffordKit, "unet"),
-    "rotational-unet": _Architecture(UNet, RotationalKit, "unet"),
-    "gca-unet": _Architecture(UNet, GCAKit, "unet"),
-    "resnet": _Architecture(ResNet, Kit),
-    "clifford-resnet": _Architecture(ResNet, CliffordKit, "resnet"),
-    "rotational-resnet": _Architecture(ResNet, RotationalKit, "resnet"),
-    "gca-resnet": _Architecture(ResNet, GCAKit, "resnet"),
-    "particle-mlp": _Architecture(MLP, ParticleKit),
-    "gca-mlp": _Architecture(MLP, MotorKit, "particle-mlp"),
-    "particle-gnn": _Architecture(GNN, ParticleKit),
-    "gca-gnn": _Architecture(GNN, MotorKit, "particle-gnn"),
+    "unet": _Architecture(_UNET, _REAL),
+    "clifford-unet": _Architecture(_UNET, _CLIFFORD, "unet"),
+    "rotational-unet": _Architecture(_UNET, _ROTATIONAL, "unet"),
+    "gca-unet": _Architecture(_UNET, _GCA, "unet"),
+    "resnet": _Architecture(_RESNET, _REAL),
+    "clifford-resnet": _Architecture(_RESNET, _CLIFFORD, "resnet"),
+    "rotational-resnet": _Architecture(_RESNET, _ROTATIONAL, "resnet"),
+    "gca-resnet": _Architecture(_RESNET, _GCA, "resnet"),
+    "pix2pix": _Architecture("convolutional.pix2pix:Pix2Pix"),
+    "srresnet": _Architecture("convolutional.srresnet:SRResNet"),
+    "fno": _Architecture("operators.fno:FNO"),
+    "afno": _Architecture("operators.afno:AFNO"),
+    "deeponet": _Architecture("operators.deeponet:DeepONet"),
+    "particle-mlp": _Architecture("particles.mlp:MLP", _PARTICLE),
+    "gca-mlp": _Architecture("particles.mlp:MLP", _MOTOR, "particle-mlp"),
+    "particle-gnn": _Architecture("particles.gnn:GNN", _PARTICLE),
+    "gca-gnn": _Architecture("particles.gnn:GNN", _MOTOR, "particle-gnn"),
+    "mlp": _Architecture("coordinate.mlp:MLP"),
+    "fourier": _Architecture("coordinate.fourier:Fourier"),
+    "modified-fourier": _Architecture("coordinate.modified_fourier:ModifiedFourier"),
+    "highway-fourier": _Architecture("coordinate.highway_fourier:HighwayFourier"),
+    "multiscale-fourier": _Architecture("coordinate.multiscale_fourier:MultiscaleFourier"),
+    "spatiotemporal-fourier": _Architecture(
+        "coordinate.spatiotemporal_fourier:SpatiotemporalFourier"
+    ),
+    "siren": _Architecture("coordinate.siren:Siren"),
+    "dgm": _Architecture("coordinate.dgm:DGM"),
+    "fourier-filter": _Architecture("coordinate.filters:FourierFilter"),
+    "gabor-filter": _Architecture("coordinate.filters:GaborFilter"),
 }
 
 _TYPES: dict[type, tuple[type, str]] = {
@@ -56,9 +82,17 @@ _TYPES: dict[type, tuple[type, str]] = {
 }
 
 
-def list_models() -> list[str]:
-    """The names that `create` knows."""
-    return list(_ARCHITECTURES)
+def list_models(*families: Family) -> list[str]:
+    """The names that `create` knows: all, or those of the given families."""
+    for given in families:
+        if given not in get_args(Family):
+            raise unknown("family", given, get_args(Family))
+    return [name for name in _ARCHITECTURES if not families or family(name) in families]
+
+
+def family(name: str) -> str:
+    """Coordinate networks map (..., features); all others (batch, channels, *grid)."""
+    return _architecture(name).path.partition(".")[0]
 
 
 def create(name: str, /, **arguments: Any) -> nn.Module:
@@ -72,10 +106,13 @@ def create(name: str, /, **arguments: Any) -> nn.Module:
     for key, parameter in parameters.items():
         if parameter.default is parameter.empty and key not in arguments:
             raise InputError(f"{name} needs the argument {key}")
-    options = {key: arguments.pop(key) for key in _parameters(architecture.kit) if key in arguments}
+    network, *kits = architecture.classes()
+    options = {
+        key: arguments.pop(key) for kit in kits for key in _parameters(kit) if key in arguments
+    }
 
     def build() -> nn.Module:
-        return architecture.backbone(architecture.kit(**options), **arguments)
+        return network(*(kit(**options) for kit in kits), **arguments)
 
     with torch.device("meta"):
         outline = build()
@@ -98,9 +135,9 @@ def real_twin(name: str) -> str | None:
     return _ARCHITECTURES[name].real_twin if name in _ARCHITECTURES else None
 
 
-def channel_order(name: str) -> ChannelOrder:
+def channel_order(name: str) -> str:
     """Whether the channels are consecutive (scalar, x, y) "triples", or "plain"."""
-    return _architecture(name).kit.channel_order
+    return getattr(_architecture(name).classes()[-1], "channel_order", "plain")
 
 
 def _architecture(name: str) -> _Architecture:
@@ -120,6 +157,21 @@ def _parameters(cls: type) -> dict[str, inspect.Parameter]:
 
 def _checked(key: str, value: Any, annotation: Any) -> Any:
     """`value` as the annotated type. Arguments come from YAML and JSON files, so trust none."""
+    if get_origin(annotation) in (Union, UnionType):
+        kinds = [kind for kind in get_args(annotation) if kind is not NoneType]
+        if value is None and NoneType in get_args(annotation):
+            return None
+        listed = isinstance(value, list | tuple)
+        fitting = [kind for kind in kinds if (get_origin(kind) is Sequence) == listed]
+        return _checked(key, value, (fitting or kinds)[0])
+    if get_origin(annotation) is Mapping:
+        if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+            raise InputError(f"{key} must hold names with values, not {reprlib.repr(value)}")
+        return dict(value)
+    if annotation is str:
+        if not isinstance(value, str):
+            raise InputError(f"{key} must be a name, not {reprlib.repr(value)}")
+        return value
     if get_origin(annotation) is Literal:
         if not isinstance(value, str) or value not in get_args(annotation):
             raise unknown(f"value of {key}", value, get_args(annotation))

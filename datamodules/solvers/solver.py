@@ -27,15 +27,19 @@ class Solver(Protocol):
 
     @property
     def times(self) -> np.ndarray:
-        """The times of the stored frames."""
+        """The times of the stored frames. A steady problem has the one time 0."""
 
     def batch_size(self, device: torch.device) -> int:
         """How many samples to solve together on this kind of device."""
 
     def static_fields(self) -> dict[str, np.ndarray]:
-        """The static variables, which all samples share, each of shape (*grid)."""
+        """Those static variables that all samples share, each of shape (*grid)."""
 
     def solve(
         self, generators: Sequence[np.random.Generator], device: torch.device
     ) -> dict[str, torch.Tensor]:
-        """One sample per generator: each moving variable as float32 (sample, time, *grid)."""
+        """One sample per generator, in float32.
+
+        A moving variable is (sample, time, *grid). A target, and a static variable that the
+        samples do not share, is (sample, *grid).
+        """

@@ -1,14 +1,18 @@
 """PDE solvers, one a file, by the name of the dataset that each generates."""
 
+from datamodules.solvers.darcy import Darcy
 from datamodules.solvers.shallow_water import ShallowWater
 from datamodules.solvers.smoke import Smoke
 from datamodules.solvers.solver import Solver
 from datamodules.solvers.tetris import Tetris
+from datamodules.solvers.turbulence import Turbulence
 
 SOLVERS: dict[str, type[Solver]] = {
     "shallow-water": ShallowWater,
     "navier-stokes": Smoke,
     "tetris": Tetris,
+    "darcy": Darcy,
+    "turbulence": Turbulence,
 }
 
-__all__ = ["SOLVERS", "ShallowWater", "Smoke", "Solver", "Tetris"]
+__all__ = ["SOLVERS", "Darcy", "ShallowWater", "Smoke", "Solver", "Tetris", "Turbulence"]

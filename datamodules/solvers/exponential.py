@@ -52,10 +52,11 @@ class ExponentialRungeKutta:
 
 def _phi_functions(matrices: np.ndarray) -> list[np.ndarray]:
     """φ₀ to φ₃ of each matrix, φₖ(A) = Σⱼ Aʲ/(j + k)!, from one exponential of a larger matrix."""
+    matrices, places = np.unique(matrices, axis=0, return_inverse=True)
     modes, size, _ = matrices.shape
     augmented = np.tile(np.eye(4 * size, k=size), (modes, 1, 1))
     augmented[:, :size, :size] = matrices
-    return np.split(expm(augmented)[:, :size], 4, axis=-1)
+    return np.split(expm(augmented)[places.ravel(), :size], 4, axis=-1)
 
 
 def _combine(*terms: tuple[tuple[Tensor, ...], Tensor]) -> Tensor:

@@ -1,0 +1,42 @@
+"""The FNO's mixing of channels, with one learned complex matrix for each low mode."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from zoo.layers.fourier_series import spectrum_shape
+
+
+class ModeMixing(nn.Module):
+    """cₖ ↦ Rₖ cₖ, on a spectrum (batch, *modes, 2, inputs) of `FourierSeries`.
+
+    Attributes:
+        weight: (*modes, inputs, 2, outputs): the real and the imaginary part of each Rₖᵀ.
+    """
+
+    def __init__(self, inputs: int, outputs: int, modes: Sequence[int]) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(*spectrum_shape(modes), inputs, 2, outputs))
+        if not self.weight.is_meta:
+            bound = (2 * inputs) ** -0.5
+            self.weight.data.uniform_(-bound, bound)
+
+    def extra_repr(self) -> str:
+        *modes, inputs, _, outputs = self.weight.shape
+        return f"{inputs}, {outputs}, spectrum={tuple(modes)}"
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        return mix_modes(spectrum, self.weight)
+
+
+def mix_modes(spectrum: Tensor, matrices: Tensor) -> Tensor:
+    """The complex product of each mode with its own matrix, shaped as `ModeMixing.weight`."""
+    *modes, inputs, _, outputs = matrices.shape
+    batch, count = len(spectrum), math.prod(modes)
+    rows = spectrum.reshape(batch, count, 2, inputs).permute(1, 2, 0, 3).flatten(1, 2)
+    products = torch.bmm(rows, matrices.reshape(count, inputs, 2 * outputs))
+    of_real, of_imaginary = products.view(count, 2, batch, 2, outputs).permute(1, 3, 2, 0, 4)
+    (a, b), (c, d) = of_real, of_imaginary
+    return torch.stack([a - d, b + c], 2).view(batch, *modes, 2, outputs)

@@ -1,0 +1,1 @@
+"""Neural operators: networks that map functions on a grid to functions on a grid."""

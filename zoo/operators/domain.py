@@ -1,0 +1,109 @@
+"""What the operators know of their domain: its axes, its points, and the inputs that fit it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+import torch
+from torch import Tensor, nn
+
+from zoo.errors import InputError, require_range, unknown
+from zoo.fields import Boundary
+from zoo.layers.interpolation import coordinates
+
+#: The axes along which to differentiate, sorted: () is the value, (0, 0) a second derivative.
+Key = tuple[int, ...]
+
+WIDEST, MOST_POINTS = 4096, 65536
+
+
+class GridOperator(nn.Module):
+    """(batch, in_channels, *grid) → (batch, out_channels, *grid), on the unit domain.
+
+    A closed axis spans [0, 1] with both ends, a periodic one [0, 1) without. The last layer runs
+    in the parameters' precision, also under autocast.
+    """
+
+    channel_order = "plain"
+    #: Whether the weights mean the same on a finer or coarser grid.
+    any_resolution = False
+
+    def __init__(self, in_channels: int, out_channels: int, boundaries: Sequence[Boundary]) -> None:
+        super().__init__()
+        require_range("in_channels", in_channels, 1, 65536)
+        require_range("out_channels", out_channels, 1, 65536)
+        require_range("the number of boundaries (one per grid axis)", len(boundaries), 1, 3)
+        for boundary in boundaries:
+            if boundary not in get_args(Boundary):
+                raise unknown("boundary", boundary, get_args(Boundary))
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.boundaries = tuple(boundaries)
+
+    def values(self, x: Tensor) -> Tensor:
+        """A checked input, as (batch, *grid, in_channels)."""
+        axes = len(self.boundaries)
+        if x.dim() != 2 + axes or x.shape[1] != self.in_channels or min(x.shape[2:]) < 1:
+            raise InputError(
+                f"this network takes (batch, {self.in_channels}, *grid) with one grid axis for "
+                f"each of its {axes} boundaries, not {tuple(x.shape)}"
+            )
+        return x.movedim(1, -1)
+
+
+def whole(name: str, width: float) -> int:
+    """The number of channels nearest to a fractional width."""
+    require_range(name, width, 0.1, WIDEST)
+    return max(1, math.floor(width + 0.5))
+
+
+def per_axis(name: str, given: int | Sequence[int], axes: int, highest: int) -> tuple[int, ...]:
+    """A count for each axis, from one for all or one for each."""
+    counts = (given,) * axes if isinstance(given, int) else tuple(given)
+    if len(counts) != axes:
+        raise InputError(f"{name} needs one number for each of {axes} axes, not {list(counts)}")
+    for count in counts:
+        require_range(name, count, 1, highest)
+    return counts
+
+
+def derivative_keys(wanted: Iterable[Sequence[int]], axes: int) -> list[Key]:
+    """The value's key and the wanted ones, sorted and checked."""
+    keys = list(dict.fromkeys([(), *(tuple(sorted(key)) for key in wanted)]))
+    for key in keys:
+        for axis in key:
+            require_range("the axis of a derivative", axis, 0, axes - 1)
+    return keys
+
+
+def grid_points(grid: Sequence[int], boundaries: Sequence[Boundary], like: Tensor) -> Tensor:
+    """The coordinates of a grid's points, (*grid, axes)."""
+    lines = [
+        like.new_tensor(coordinates(points, boundary))
+        for points, boundary in zip(grid, boundaries, strict=True)
+    ]
+    return torch.stack(torch.meshgrid(lines, indexing="ij"), -1)
+
+
+def position_features(points: Tensor, boundaries: Sequence[Boundary]) -> Tensor:
+    """2x − 1 for each closed axis of (..., axes); sin 2πx and cos 2πx for each periodic one."""
+    features = []
+    for axis, boundary in enumerate(boundaries):
+        x = points[..., axis : axis + 1]
+        if boundary == "closed":
+            features.append(2 * x - 1)
+        else:
+            features += [torch.sin(2 * math.pi * x), torch.cos(2 * math.pi * x)]
+    return torch.cat(features, -1)
+
+
+def count_position_features(boundaries: Sequence[Boundary]) -> int:
+    return len(boundaries) + boundaries.count("periodic")
+
+
+def with_positions(values: Tensor, boundaries: Sequence[Boundary]) -> Tensor:
+    """(batch, *grid, channels), followed by the position features of the last so many axes."""
+    if not boundaries:
+        return values
+    points = grid_points(values.shape[-1 - len(boundaries) : -1], boundaries, values)
+    features = position_features(points, boundaries)
+    return torch.cat([values, features.expand(*values.shape[:-1], -1)], -1)

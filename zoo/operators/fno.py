@@ -1,0 +1,170 @@
+"""The Fourier neural operator."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from torch import Tensor, nn
+
+from zoo.errors import InputError, require_range
+from zoo.fields import Boundary
+from zoo.layers.dense import Dense
+from zoo.layers.fourier_series import FourierSeries, unit_axis
+from zoo.layers.interpolation import derivative
+from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.precision import full_precision
+from zoo.layers.spectral import ModeMixing
+from zoo.operators.domain import (
+    GridOperator,
+    Key,
+    count_position_features,
+    derivative_keys,
+    per_axis,
+    whole,
+    with_positions,
+)
+
+
+class FourierLayer(nn.Module):
+    """v ↦ W v + b + F⁻¹(R · F v), on (batch, *grid, width); without `pointwise`, the last term."""
+
+    def __init__(self, width: int, modes: Sequence[int], pointwise: bool = True) -> None:
+        super().__init__()
+        self.mixing = ModeMixing(width, width, modes)
+        self.pointwise = Dense(width, width) if pointwise else None
+
+    def forward(self, v: Tensor, series: FourierSeries) -> Tensor:
+        y = series.synthesise(self.mixing(series.analyse(v)))
+        return y if self.pointwise is None else y + self.pointwise(v)
+
+
+class FNO(GridOperator):
+    """The FNO of Li et al. (2021): a linear lift, Fourier layers with σ between them, a decoder.
+
+    Args:
+        width: The channels of the Fourier layers.
+        modes: For all axes or for each, time last: the wavenumbers −modes … modes − 1 are kept.
+        depth: The number of Fourier layers.
+        expansion: The width of the decoder's hidden layer, over `width`.
+        padding: Each layer's transform continues a closed axis by zero, for this fraction of its
+            length, so that its two ends are not neighbours.
+        positions: Whether the lift also reads each point's position.
+        spectral_last: Whether the last layer leaves out W v, which makes `differentiate` exact.
+        space_time: The paper's FNO-3D. The input is repeated along a further, closed axis of
+            `horizon` points, whose slices are the output's frames.
+        horizon: The number of frames among `out_channels`, one frame after another.
+    """
+
+    any_resolution = True
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        boundaries: Sequence[Boundary] = ("closed", "closed"),
+        width: float = 32.0,
+        modes: int | Sequence[int] = 12,
+        depth: int = 4,
+        expansion: float = 2.0,
+        activation: Nonlinearity = "gelu",
+        padding: float = 0.125,
+        positions: bool = True,
+        spectral_last: bool = False,
+        space_time: bool = False,
+        horizon: int = 1,
+    ) -> None:
+        super().__init__(in_channels, out_channels, boundaries)
+        require_range("depth", depth, 1, 64)
+        require_range("expansion", expansion, 0.125, 64)
+        require_range("padding", padding, 0, 4)
+        require_range("the horizon" + " of a space-time FNO" * space_time, horizon, 1 + space_time)
+        if out_channels % horizon:
+            raise InputError(f"{out_channels} out_channels do not make {horizon} equal frames")
+        self.padding, self.frames = padding, horizon if space_time else 1
+        time: tuple[Boundary, ...] = ("closed",) if space_time else ()
+        self.axes = self.boundaries + time
+        self.located = self.axes if positions else time
+        self.modes = per_axis("modes", modes, len(self.axes), 4096)
+        if space_time:
+            resolved = int((horizon - 1) * (1 + padding) / 2) + 1
+            self.modes = (*self.modes[:-1], min(self.modes[-1], resolved))
+        channels = whole("width", width)
+        hidden = whole("width times expansion", max(1, width * expansion))
+
+        self.lift = Dense(in_channels + count_position_features(self.located), channels)
+        self.layers = nn.ModuleList(
+            FourierLayer(channels, self.modes, pointwise=layer < depth or not spectral_last)
+            for layer in range(1, depth + 1)
+        )
+        self.gate = nonlinearity(activation)
+        self.hidden = Dense(channels, hidden)
+        self.last = Dense(hidden, out_channels // self.frames)
+
+    def forward(self, x: Tensor) -> Tensor:
+        v, series = self._before_last_layer(x)
+        return self._fold(self._decode(self.layers[-1](v, series)))
+
+    def differentiate(self, x: Tensor, wanted: Iterable[Sequence[int]]) -> dict[Key, Tensor]:
+        """The output, and its `wanted` derivatives by the coordinates of the unit domain.
+
+        The decoder's input is differentiated as a Fourier series, and the chain rule does the
+        rest. Its part W v is known only at the grid's points: see `interpolation.derivative`.
+        With `space_time`, time is one more axis, from 0 at the first frame to 1 at the last.
+        """
+        from zoo import jets
+
+        keys = derivative_keys(wanted, len(self.axes))
+        v, series = self._before_last_layer(x)
+        layer = self.layers[-1]
+        assert isinstance(layer, FourierLayer)
+        with full_precision(v):
+            v = v.to(self.last.weight.dtype)
+            spectrum = layer.mixing(series.analyse(v))
+            given = {key: series.synthesise(spectrum, key) for key in _with_lower_orders(keys)}
+            if layer.pointwise is not None:
+                local = layer.pointwise(v)
+                given = {key: y + self._derivative(local, key) for key, y in given.items()}
+            found = jets.push(self._decode, given, keys)
+        return {key: self._fold(found[key]) for key in keys}
+
+    def _before_last_layer(self, x: Tensor) -> tuple[Tensor, FourierSeries]:
+        v = self.values(x)
+        if self.frames > 1:
+            v = v.unsqueeze(-2).expand(*v.shape[:-1], self.frames, -1)
+        series = FourierSeries(
+            tuple(
+                unit_axis(points, boundary, modes, self.padding)
+                for points, boundary, modes in zip(
+                    v.shape[1:-1], self.axes, self.modes, strict=True
+                )
+            )
+        )
+        v = self.lift(with_positions(v, self.located).contiguous())
+        for layer in self.layers[:-1]:
+            v = self.gate(layer(v, series))
+        return v, series
+
+    def _decode(self, v: Tensor) -> Tensor:
+        h = self.gate(self.hidden(v))
+        with full_precision(h):
+            return self.last(h.to(self.last.weight.dtype))
+
+    def _fold(self, y: Tensor) -> Tensor:
+        return (y.flatten(-2) if self.frames > 1 else y).movedim(-1, 1)
+
+    def _derivative(self, v: Tensor, key: Key) -> Tensor:
+        for axis, boundary in enumerate(self.axes):
+            v = derivative(v, 1 + axis, boundary, key.count(axis))
+        return v
+
+
+def _with_lower_orders(keys: Iterable[Key]) -> list[Key]:
+    """All the derivatives that the chain rule needs for those of `keys`."""
+    return sorted(
+        {
+            part
+            for key in keys
+            for n in range(len(key) + 1)
+            for part in itertools.combinations(key, n)
+        }
+    )

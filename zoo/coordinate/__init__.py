@@ -1,0 +1,1 @@
+"""Networks from coordinates to values, (..., in_features) to (..., out_features)."""

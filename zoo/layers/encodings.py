@@ -1,0 +1,76 @@
+"""Fourier features of coordinates."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.errors import InputError, require_range, unknown
+
+Frequencies = Literal["gaussian", "axis", "grid"]
+
+MOST_FREQUENCIES = 2**16
+
+
+class FourierEncoding(nn.Module):
+    """φ(x) = [sin 2πFx; cos 2πFx], from (..., axes) to (..., `features`).
+
+    Args:
+        scales: One per axis, in cycles per unit: the standard deviation of Gaussian frequencies,
+            and the highest of the others.
+        frequencies: The rows of F. "gaussian": `modes` random ones. "axis": 1/modes, 2/modes, …, 1
+            of the scale along each axis. "grid": every combination of those, their negatives and
+            zero, with one of each pair ±f.
+        trainable: Whether F is a parameter or a buffer.
+    """
+
+    def __init__(
+        self,
+        scales: Sequence[float],
+        frequencies: Frequencies,
+        modes: int,
+        *,
+        trainable: bool = True,
+    ) -> None:
+        super().__init__()
+        require_range("modes", modes, 1, MOST_FREQUENCIES)
+        matrix = _unit_frequencies(frequencies, modes, len(scales)) * torch.tensor(scales)
+        self.features = 2 * len(matrix)
+        self.frequencies = nn.Parameter(matrix) if trainable else nn.Buffer(matrix)
+
+    def forward(self, x: Tensor) -> Tensor:
+        phase = functional.linear(x, 2 * math.pi * self.frequencies)
+        return torch.cat([phase.sin(), phase.cos()], -1)
+
+
+def per_axis(name: str, scale: float | Sequence[float], axes: int) -> list[float]:
+    """One positive scale for each axis, from one for all or from a list."""
+    scales = list(scale) if isinstance(scale, Sequence) else [scale] * axes
+    if len(scales) != axes:
+        raise InputError(f"{name} must be one number or a list of {axes}, not of {len(scales)}")
+    for value in scales:
+        require_range(name, value, 1e-6, 1e6)
+    return [float(value) for value in scales]
+
+
+def _unit_frequencies(kind: Frequencies, modes: int, axes: int) -> Tensor:
+    side = 2 * modes + 1
+    rows = {"gaussian": modes, "axis": modes * axes, "grid": side**axes // 2}
+    if kind not in rows:
+        raise unknown("kind of frequencies", kind, get_args(Frequencies))
+    if rows[kind] > MOST_FREQUENCIES:
+        raise InputError(
+            f"{modes} {kind} modes on {axes} axes make more than {MOST_FREQUENCIES} frequencies"
+        )
+    if kind == "gaussian":
+        return torch.randn(modes, axes)
+    if kind == "axis":
+        steps = torch.arange(1, modes + 1) / modes
+        return (torch.eye(axes)[:, None] * steps[:, None]).flatten(0, 1)
+    # The lattice points that follow zero in lexicographic order.
+    numbers = torch.arange(rows[kind] + 1, side**axes)
+    digits = [numbers // side**power % side for power in reversed(range(axes))]
+    return (torch.stack(digits, 1) - modes) / modes

@@ -13,7 +13,6 @@ from zoo.errors import require_range
 from zoo.fields import Boundary
 from zoo.layers.channels import crop
 from zoo.layers.convolution import Kernels
-from zoo.layers.nonlinearities import Nonlinearity
 
 
 class Pix2Pix(Backbone):
@@ -42,7 +41,7 @@ class Pix2Pix(Backbone):
         blocks: int = 3,
         upscale: int = 1,
         norm: Norm = "batch",
-        activation: Nonlinearity = "relu",
+        activation: str = "relu",
         outer_size: int = 3,
     ) -> None:
         kit = Kit(boundaries=boundaries)

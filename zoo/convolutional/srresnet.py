@@ -11,7 +11,7 @@ from zoo.convolutional.widths import Widths
 from zoo.errors import require_range
 from zoo.fields import Boundary
 from zoo.layers.convolution import Kernels
-from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.patches import from_patches
 
 
@@ -36,7 +36,7 @@ class SRResNet(Backbone):
         blocks: int = 4,
         upscale: int = 1,
         norm: Norm = "batch",
-        activation: Nonlinearity = "gelu",
+        activation: str = "gelu",
         outer_size: int = 3,
     ) -> None:
         kit = Kit(boundaries=boundaries)

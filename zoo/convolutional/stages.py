@@ -8,7 +8,7 @@ from torch.nn import functional
 from zoo.convolutional.kits import Kit
 from zoo.errors import InputError, require_range, unknown
 from zoo.layers.convolution import Convolution
-from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.norms import GroupNorm
 
 Norm = Literal["batch", "group", "none"]
@@ -41,7 +41,7 @@ class Stage(nn.Module):
         outputs: int,
         size: int,
         norm: Norm,
-        activation: Nonlinearity,
+        activation: str,
         *,
         stride: int = 1,
         transposed: bool = False,
@@ -59,9 +59,7 @@ class Stage(nn.Module):
 class StagedBlock(nn.Module):
     """x ↦ x + σ norm₂ conv₂ σ norm₁ conv₁ x, with kernels of size 3."""
 
-    def __init__(
-        self, kit: Kit, channels: int, inner: int, norm: Norm, activation: Nonlinearity
-    ) -> None:
+    def __init__(self, kit: Kit, channels: int, inner: int, norm: Norm, activation: str) -> None:
         super().__init__()
         self.first = Stage(kit, channels, inner, 3, norm, activation)
         self.second = Stage(kit, inner, channels, 3, norm, activation)

@@ -13,7 +13,7 @@ from zoo.layers.channels import crop
 from zoo.layers.dense import Dense
 from zoo.layers.fourier_series import Axis, FourierSeries
 from zoo.layers.interpolation import resample
-from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.patches import from_patches, to_patches
 from zoo.layers.precision import full_precision
 from zoo.operators.domain import (
@@ -50,25 +50,22 @@ class AFNOLayer(nn.Module):
     """v ← v + F⁻¹ shrink(MLP(F norm v)), then v ← v + MLP(norm v), on (batch, *tokens, width)."""
 
     def __init__(
-        self, blocks: int, size: int, hidden: int, shrinkage: float, activation: Nonlinearity
+        self, blocks: int, size: int, hidden: int, shrinkage: float, activation: str
     ) -> None:
         super().__init__()
         self.blocks, self.shrinkage, width = blocks, shrinkage, blocks * size
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.per_mode = nn.Sequential(
-            BlockLinear(blocks, size), nonlinearity(activation), BlockLinear(blocks, size)
-        )
-        self.per_token = nn.Sequential(
-            Dense(width, hidden), nonlinearity(activation), Dense(hidden, width)
-        )
+        self.per_mode1, self.per_mode2 = BlockLinear(blocks, size), BlockLinear(blocks, size)
+        self.per_token1, self.per_token2 = Dense(width, hidden), Dense(hidden, width)
+        self.gate = nonlinearity(activation)
 
     def forward(self, v: Tensor, series: FourierSeries) -> Tensor:
         spectrum = series.analyse(self.norm1(v))
         size = v.shape[-1] // self.blocks
         z = spectrum.view(-1, 2, self.blocks, size).movedim(2, 0).flatten(2)
-        z = functional.softshrink(self.per_mode(z), self.shrinkage)
+        z = functional.softshrink(self.per_mode2(self.gate(self.per_mode1(z))), self.shrinkage)
         v = v + series.synthesise(z.unflatten(2, (2, size)).movedim(0, 2).reshape(spectrum.shape))
-        return v + self.per_token(self.norm2(v))
+        return v + self.per_token2(self.gate(self.per_token1(self.norm2(v))))
 
 
 class AFNO(GridOperator):
@@ -103,7 +100,7 @@ class AFNO(GridOperator):
         depth: int = 4,
         blocks: int = 2,
         expansion: float = 2.0,
-        activation: Nonlinearity = "gelu",
+        activation: str = "gelu",
         shrinkage: float = 0.01,
         kept: float = 1.0,
         padding: float = 0.125,

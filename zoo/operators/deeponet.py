@@ -8,20 +8,21 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from zoo.coordinate.dense import through
 from zoo.errors import InputError, require_range, unknown
 from zoo.fields import Boundary
+from zoo.jets import differentiate
+from zoo.jets.keys import Key, checked
 from zoo.layers.channels import channels_last
 from zoo.layers.convolution import Convolution
 from zoo.layers.dense import Dense
 from zoo.layers.interpolation import resample
-from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.precision import full_precision
 from zoo.operators.domain import (
     MOST_POINTS,
     GridOperator,
-    Key,
     count_position_features,
-    derivative_keys,
     grid_points,
     per_axis,
     position_features,
@@ -67,7 +68,7 @@ class DeepONet(GridOperator):
         depth: int = 3,
         basis: int | None = None,
         branch: Literal["mlp", "cnn"] = "mlp",
-        activation: Nonlinearity = "gelu",
+        activation: str = "gelu",
         sensors: int | Sequence[int] | None = None,
         trunk: str = "mlp",
         trunk_arguments: Mapping[str, Any] | None = None,
@@ -81,16 +82,14 @@ class DeepONet(GridOperator):
         self.sensors = per_axis(name, counts, len(boundaries), MOST_POINTS)
         require_range("the number of sensors", math.prod(self.sensors), 1, 2**24)
 
-        self.convolutions, features = nn.Sequential(), in_channels * math.prod(self.sensors)
-        if branch == "cnn":
-            features, depth_of_branch = self._add_convolutions(width, activation), 1
-        elif branch == "mlp":
-            depth_of_branch = depth
-        else:
+        if branch not in ("mlp", "cnn"):
             raise unknown("branch", branch, ("mlp", "cnn"))
-        self.branch = nn.Sequential()
-        for inputs, outputs in itertools.pairwise([features, *[channels] * depth_of_branch]):
-            self.branch.extend([nn.Linear(inputs, outputs), nonlinearity(activation)])
+        self.gate, self.convolutions = nonlinearity(activation), nn.ModuleList()
+        if branch == "cnn":
+            sizes = [self._add_convolutions(width), channels]
+        else:
+            sizes = [in_channels * math.prod(self.sensors), *[channels] * depth]
+        self.branch = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
         self.last = Dense(channels, out_channels * self.basis)
         self.trunk = self._trunk(trunk, {"width": width, "depth": depth, **(trunk_arguments or {})})
         self.bias = nn.Parameter(torch.zeros(out_channels))
@@ -106,17 +105,15 @@ class DeepONet(GridOperator):
         return self._combine(self.coefficients(x), self._functions(points), self.bias)
 
     def differentiate(
-        self, x: Tensor, wanted: Iterable[Sequence[int]], points: Tensor | None = None
+        self, x: Tensor, wanted: Iterable[Key], points: Tensor | None = None
     ) -> dict[Key, Tensor]:
         """The output and its `wanted` derivatives, at `points` or else on the grid of `x`."""
-        from zoo import jets
-
-        keys, coefficients = derivative_keys(wanted, len(self.boundaries)), self.coefficients(x)
+        keys, coefficients = checked(wanted, len(self.boundaries)), self.coefficients(x)
         if points is None:
             points = grid_points(x.shape[2:], self.boundaries, self.bias)
         self._require_points(points)
         with full_precision(points):
-            found = jets.differentiate(self._functions, points, keys)
+            found = differentiate(self._functions, points, keys)
         return {
             key: self._combine(coefficients, found[key], None if key else self.bias) for key in keys
         }
@@ -128,8 +125,9 @@ class DeepONet(GridOperator):
             u = resample(u, 1 + axis, boundary, self.sensors[axis])
         if self.convolutions:
             u = u.squeeze([1 + axis for axis, count in enumerate(self.sensors) if count == 1])
-            u = self.convolutions(channels_last(u.movedim(-1, 1))).movedim(1, -1)
-        h = self.branch(u.flatten(1))
+            u = through(self.convolutions, self.gate, channels_last(u.movedim(-1, 1)))
+            u = u.movedim(1, -1)
+        h = through(self.branch, self.gate, u.flatten(1))
         with full_precision(h):
             weights = self.last(h.to(self.bias.dtype)) / math.sqrt(self.basis)
         return weights.unflatten(1, (self.out_channels, self.basis))
@@ -150,7 +148,7 @@ class DeepONet(GridOperator):
                 f"not {tuple(points.shape)} in {points.dtype}"
             )
 
-    def _add_convolutions(self, width: float, activation: Nonlinearity) -> int:
+    def _add_convolutions(self, width: float) -> int:
         """Fill `convolutions`, and count the values that they leave."""
         varying = [axis for axis, count in enumerate(self.sensors) if count > 1]
         if not varying:
@@ -160,8 +158,7 @@ class DeepONet(GridOperator):
         inputs = self.in_channels
         for remaining in reversed(range(levels)):
             outputs = max(1, round(width / 2 ** min(remaining, 3)))
-            convolution = Convolution(inputs, outputs, 3, boundaries, stride=2)
-            self.convolutions.extend([convolution, nonlinearity(activation)])
+            self.convolutions.append(Convolution(inputs, outputs, 3, boundaries, stride=2))
             inputs = outputs
         return inputs * math.prod(math.ceil(count / 2**levels) for count in self.sensors)
 

@@ -1,7 +1,7 @@
 """What the operators know of their domain: its axes, its points, and the inputs that fit it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import get_args
 
 import torch
@@ -10,9 +10,6 @@ from torch import Tensor, nn
 from zoo.errors import InputError, require_range, unknown
 from zoo.fields import Boundary
 from zoo.layers.interpolation import coordinates
-
-#: The axes along which to differentiate, sorted: () is the value, (0, 0) a second derivative.
-Key = tuple[int, ...]
 
 WIDEST, MOST_POINTS = 4096, 65536
 
@@ -64,15 +61,6 @@ def per_axis(name: str, given: int | Sequence[int], axes: int, highest: int) -> 
     for count in counts:
         require_range(name, count, 1, highest)
     return counts
-
-
-def derivative_keys(wanted: Iterable[Sequence[int]], axes: int) -> list[Key]:
-    """The value's key and the wanted ones, sorted and checked."""
-    keys = list(dict.fromkeys([(), *(tuple(sorted(key)) for key in wanted)]))
-    for key in keys:
-        for axis in key:
-            require_range("the axis of a derivative", axis, 0, axes - 1)
-    return keys
 
 
 def grid_points(grid: Sequence[int], boundaries: Sequence[Boundary], like: Tensor) -> Tensor:

@@ -1,23 +1,22 @@
 """The Fourier neural operator."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 from torch import Tensor, nn
 
 from zoo.errors import InputError, require_range
 from zoo.fields import Boundary
+from zoo.jets import push
+from zoo.jets.keys import Key, checked, terms, with_lower
 from zoo.layers.dense import Dense
 from zoo.layers.fourier_series import FourierSeries, unit_axis
 from zoo.layers.interpolation import derivative
-from zoo.layers.nonlinearities import Nonlinearity, nonlinearity
+from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.precision import full_precision
 from zoo.layers.spectral import ModeMixing
 from zoo.operators.domain import (
     GridOperator,
-    Key,
     count_position_features,
-    derivative_keys,
     per_axis,
     whole,
     with_positions,
@@ -66,7 +65,7 @@ class FNO(GridOperator):
         modes: int | Sequence[int] = 12,
         depth: int = 4,
         expansion: float = 2.0,
-        activation: Nonlinearity = "gelu",
+        activation: str = "gelu",
         padding: float = 0.125,
         positions: bool = True,
         spectral_last: bool = False,
@@ -104,27 +103,26 @@ class FNO(GridOperator):
         v, series = self._before_last_layer(x)
         return self._fold(self._decode(self.layers[-1](v, series)))
 
-    def differentiate(self, x: Tensor, wanted: Iterable[Sequence[int]]) -> dict[Key, Tensor]:
+    def differentiate(self, x: Tensor, wanted: Iterable[Key]) -> dict[Key, Tensor]:
         """The output, and its `wanted` derivatives by the coordinates of the unit domain.
 
         The decoder's input is differentiated as a Fourier series, and the chain rule does the
         rest. Its part W v is known only at the grid's points: see `interpolation.derivative`.
         With `space_time`, time is one more axis, from 0 at the first frame to 1 at the last.
         """
-        from zoo import jets
-
-        keys = derivative_keys(wanted, len(self.axes))
+        keys = checked(wanted, len(self.axes))
         v, series = self._before_last_layer(x)
         layer = self.layers[-1]
         assert isinstance(layer, FourierLayer)
         with full_precision(v):
             v = v.to(self.last.weight.dtype)
             spectrum = layer.mixing(series.analyse(v))
-            given = {key: series.synthesise(spectrum, key) for key in _with_lower_orders(keys)}
+            needed = [term for key in with_lower(keys) for term in terms(key)]
+            given = {key: series.synthesise(spectrum, key) for key in dict.fromkeys(needed)}
             if layer.pointwise is not None:
                 local = layer.pointwise(v)
                 given = {key: y + self._derivative(local, key) for key, y in given.items()}
-            found = jets.push(self._decode, given, keys)
+            found = push(self._decode, given, keys)
         return {key: self._fold(found[key]) for key in keys}
 
     def _before_last_layer(self, x: Tensor) -> tuple[Tensor, FourierSeries]:
@@ -156,15 +154,3 @@ class FNO(GridOperator):
         for axis, boundary in enumerate(self.axes):
             v = derivative(v, 1 + axis, boundary, key.count(axis))
         return v
-
-
-def _with_lower_orders(keys: Iterable[Key]) -> list[Key]:
-    """All the derivatives that the chain rule needs for those of `keys`."""
-    return sorted(
-        {
-            part
-            for key in keys
-            for n in range(len(key) + 1)
-            for part in itertools.combinations(key, n)
-        }
-    )

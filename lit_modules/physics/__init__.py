@@ -1,0 +1,1 @@
+"""Losses from equations, and the optimisers that suit them."""

@@ -1,6 +1,8 @@
 """PDE solvers, one a file, by the name of the dataset that each generates."""
 
+from datamodules.solvers.antiderivative import Antiderivative
 from datamodules.solvers.darcy import Darcy
+from datamodules.solvers.diffusion_reaction import DiffusionReaction
 from datamodules.solvers.shallow_water import ShallowWater
 from datamodules.solvers.smoke import Smoke
 from datamodules.solvers.solver import Solver
@@ -13,6 +15,18 @@ SOLVERS: dict[str, type[Solver]] = {
     "tetris": Tetris,
     "darcy": Darcy,
     "turbulence": Turbulence,
+    "antiderivative": Antiderivative,
+    "diffusion-reaction": DiffusionReaction,
 }
 
-__all__ = ["SOLVERS", "Darcy", "ShallowWater", "Smoke", "Solver", "Tetris", "Turbulence"]
+__all__ = [
+    "SOLVERS",
+    "Antiderivative",
+    "Darcy",
+    "DiffusionReaction",
+    "ShallowWater",
+    "Smoke",
+    "Solver",
+    "Tetris",
+    "Turbulence",
+]

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from datamodules.solvers.limits import batch_within_limits, require_limits
-from datamodules.solvers.sines import second_differences, sine_transform
+from datamodules.solvers.sines import second_differences, sine_transform_2d
 from zoo.fields import Axis, Fields, Variable
 
 LOW, HIGH = 3.0, 12.0  # the two permeabilities
@@ -133,7 +133,7 @@ class PorousMedium:
 
     def poisson(self, source: Tensor) -> Tensor:
         """(−∇²)⁻¹ at the inner points, with a zero border."""
-        return sine_transform(sine_transform(source) / self.eigenvalues)
+        return sine_transform_2d(sine_transform_2d(source) / self.eigenvalues)
 
     def solve(self, source: Tensor | float, *, contrast: float) -> Tensor:
         """The pressure to rounding error, by conjugate gradients preconditioned with `poisson`.

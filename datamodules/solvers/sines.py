@@ -12,25 +12,26 @@ LARGEST_MATRIX = 100
 
 
 def sine_transform(values: Tensor) -> Tensor:
-    """The orthonormal transform over the last two axes, which is its own inverse.
+    """The orthonormal transform along the last axis, which is its own inverse.
 
-    `values` holds the inner points of a grid whose border is zero.
+    `values` holds the inner points of an axis whose ends are zero.
     """
-    return _along_rows(_along_rows(values).mT).mT
+    points = values.shape[-1]
+    if points <= LARGEST_MATRIX:
+        return values @ _matrix(points, values.dtype, values.device)
+    spectrum = torch.fft.rfft(pad(values, (1, points + 1)))
+    return spectrum.imag[..., 1:-1] * -math.sqrt(2 / (points + 1))
+
+
+def sine_transform_2d(values: Tensor) -> Tensor:
+    """The same along the last two axes."""
+    return sine_transform(sine_transform(values).mT).mT
 
 
 def second_differences(points: int, spacing: float, like: Tensor) -> Tensor:
     """The eigenvalues of −∂² by three-point differences, on so many inner points."""
     waves = torch.arange(1, points + 1, dtype=like.dtype, device=like.device)
     return (2 / spacing * torch.sin(waves * (math.pi / 2 / (points + 1)))) ** 2
-
-
-def _along_rows(values: Tensor) -> Tensor:
-    points = values.shape[-1]
-    if points <= LARGEST_MATRIX:
-        return values @ _matrix(points, values.dtype, values.device)
-    spectrum = torch.fft.rfft(pad(values, (1, points + 1)))
-    return spectrum.imag[..., 1:-1] * -math.sqrt(2 / (points + 1))
 
 
 @lru_cache(maxsize=16)

@@ -8,7 +8,7 @@ from scipy.fft import dstn
 from benchmarks.darcy import direct_solve
 from datamodules.solvers import Darcy
 from datamodules.solvers.darcy import PorousMedium, gaussian_field
-from datamodules.solvers.sines import sine_transform
+from datamodules.solvers.sines import sine_transform_2d
 
 CPU = torch.device("cpu")
 
@@ -20,7 +20,7 @@ def solve(seeds, dtype=torch.float32, **settings):
 def test_the_sine_transform_is_scipys_by_matrix_and_by_fft():
     values = np.random.default_rng(0).standard_normal((2, 7, 130))
     expected = dstn(values, type=1, axes=(1, 2), norm="ortho")
-    np.testing.assert_allclose(sine_transform(torch.tensor(values)), expected, atol=1e-12)
+    np.testing.assert_allclose(sine_transform_2d(torch.tensor(values)), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 1e-12)])

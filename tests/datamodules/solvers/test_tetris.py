@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 import datamodules
-from datamodules import Trajectories, generate
+from datamodules import Simulations, generate
 from datamodules.solvers.tetris import SHAPES, Tetris
 from lit_modules import score
 from lit_modules.baselines import baselines
@@ -67,8 +67,8 @@ def test_a_sample_does_not_depend_on_its_batch():
 
 def test_the_constant_velocity_baseline_and_the_noise_floor(tmp_path):
     store = generate("tetris", tmp_path / "tetris.zarr", samples=300, progress=False)
-    data = Trajectories(store, history=4, horizon=4)
-    model, batches = data.stepper(torch.nn.Conv3d, kernel_size=1), data.test_dataloader()
+    data = Simulations(store, history=4, horizon=4)
+    model, batches = data.model(torch.nn.Conv3d, kernel_size=1), data.test_dataloader()
     found = {
         name: score(baseline, batches, scale={"position": 1})["mse"]
         for name, baseline in baselines(model, batches).items()

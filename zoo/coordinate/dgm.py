@@ -45,4 +45,4 @@ class GatedLayer(nn.Module):
         both = torch.cat([x, s], -1)
         z, g, r = (self.activation(gate(both)) for gate in (self.z, self.g, self.r))
         h = self.activation(self.h(torch.cat([x, s * r], -1)))
-        return ((1 - g) * h).addcmul(z, s)
+        return h.addcmul(g, h, value=-1).addcmul(z, s)

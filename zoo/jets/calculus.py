@@ -1,56 +1,64 @@
-"""The chain rule, the product rule and affine maps on stacks of streams, in plain torch."""
+"""The sum, product and chain rules, as polynomials in the streams of their operands.
+
+Each returns the keys of the result's streams that are not zero, and a polynomial for each.
+"""
 
 import functools
-import itertools
-import operator
-from collections.abc import Callable, Iterable
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from zoo.jets.keys import Key, Keys, terms
+from zoo.jets.polynomials import SLOPES, Polynomials, Term
 
-from zoo.jets.keys import Links, Pairs
-from zoo.jets.slopes import Slopes
+_remembered = functools.lru_cache(maxsize=1024)
 
 
-def compose(z: Tensor, slopes: Slopes, links: Links) -> Tensor:
-    """f(z)ᵢ = f′ zᵢ and f(z)ᵢⱼ = f′ zᵢⱼ + f″ zᵢ zⱼ."""
-    streams = z.unbind()
-    f = list(itertools.islice(slopes(streams[0]), 1 + order_of(links)))
-    results = [f[0]]
-    for own, pairs in links:
-        parts = [f[1] * streams[own]] if own >= 0 else []
-        if pairs:
-            parts.append(f[2] * total(streams[i] * streams[j] for i, j in pairs))
-        results.append(total(parts))
-    return torch.stack(results)
+@_remembered
+def sum_rule(carried: Keys, a: Keys, b: Keys, factor: float) -> tuple[Keys, Polynomials]:
+    """a + factor · b."""
+    streams = {key: _term(1, [a], key) + _term(factor, [None, b], key) for key in carried}
+    return _result(streams, a, b)
 
 
-def order_of(links: Links) -> int:
-    """The highest derivative of f that `compose` needs."""
-    return 2 if any(pairs for _, pairs in links) else 1
+@_remembered
+def product_rule(
+    carried: Keys, a: Keys, b: Keys, c: Keys | None = None, factor: float = 1
+) -> tuple[Keys, Polynomials]:
+    """factor · ab + c, by (ab)ᵢ = a bᵢ + aᵢ b and (ab)ᵢⱼ = a bᵢⱼ + aᵢⱼ b + aᵢ bⱼ + aⱼ bᵢ."""
+    streams = {}
+    for key in carried:
+        splits = [((), key), *_halves(key)]
+        splits += [(j, i) for i, j in splits if key]
+        streams[key] = [term for i, j in splits for term in _term(factor, [a, b], i, j)]
+        streams[key] += _term(1, [None, None, c], key) if c else []
+    return _result(streams, a, b, *[c] if c else [])
 
 
-def multiply(
-    a: Tensor, b: Tensor, pairs: Pairs, product: Callable[[Tensor, Tensor], Tensor] = torch.mul
-) -> Tensor:
-    """(ab)ᵢ = a bᵢ + aᵢ b and (ab)ᵢⱼ = a bᵢⱼ + aᵢⱼ b + aᵢ bⱼ + aⱼ bᵢ, for any bilinear product."""
-    left, right = a.unbind(), b.unbind()
-    return torch.stack([total(product(left[i], right[j]) for i, j in own) for own in pairs])
+@_remembered
+def chain_rule(carried: Keys, z: Keys) -> tuple[Keys, Polynomials]:
+    """f(z), by f(z)ᵢ = f′ zᵢ and f(z)ᵢⱼ = f′ zᵢⱼ + f″ zᵢ zⱼ."""
+    streams = {}
+    for key in carried:
+        streams[key] = [
+            Term(1, ((SLOPES, len(inner)), *((0, z.index(part)) for part in inner)))
+            for inner in ([(key,), *_halves(key)] if key else [()])
+            if all(part in z for part in inner)
+        ]
+    return _result(streams, z)
 
 
-def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """W times every stream, and the bias added to the value alone."""
-    y = functional.linear(x, weight)
-    return y if bias is None else shift(y, bias)
+def _halves(key: Key) -> list[tuple[Key, Key]]:
+    """(∂ᵢ, ∂ⱼ) for each ∂ᵢⱼ in `key`."""
+    return [(term[:1], term[1:]) for term in terms(key) if len(term) == 2]
 
 
-def shift(x: Tensor, constant: Tensor | float) -> Tensor:
-    """The streams of x + constant."""
-    value, derivatives = x.split([1, len(x) - 1])
-    value = value + constant
-    return torch.cat([value, derivatives.expand(-1, *value.shape[1:])])
+def _term(coefficient: float, operands: list[Keys | None], *keys: Key) -> list[Term]:
+    """The product of one stream from each operand that is not None, unless one of them is zero."""
+    present = [(operand, own) for operand, own in enumerate(operands) if own]
+    if any(key not in own for (_, own), key in zip(present, keys, strict=True)):
+        return []
+    factors = ((i, own.index(key)) for (i, own), key in zip(present, keys, strict=True))
+    return [Term(coefficient, tuple(factors))]
 
 
-def total(parts: Iterable[Tensor]) -> Tensor:
-    return functools.reduce(operator.add, parts)
+def _result(streams: dict[Key, list[Term]], *operands: Keys) -> tuple[Keys, Polynomials]:
+    keys = tuple(key for key in streams if streams[key])
+    return keys, Polynomials([streams[key] for key in keys], [len(own) for own in operands])

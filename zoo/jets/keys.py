@@ -1,4 +1,4 @@
-"""The names of derivatives, and which products of them the chain and product rules call for."""
+"""The names of derivatives."""
 
 import functools
 import itertools
@@ -69,40 +69,3 @@ def with_lower(keys: Keys) -> Keys:
         for part in itertools.combinations(term, length)
     )
     return arranged([*keys, *lower])
-
-
-#: For each stream of a result, the pairs of positions in two stacks whose products add up to it.
-Pairs = tuple[tuple[tuple[int, int], ...], ...]
-
-
-@functools.cache
-def leibniz(carried: Keys, left: Keys, right: Keys) -> tuple[Keys, Pairs]:
-    """The streams of a product that are not zero, given those of its factors."""
-    table = {}
-    for key in carried:
-        splits = [((), key), (key, ())] if key else [((), ())]
-        splits += [pair for i, j in _crossed(key) for pair in ((i, j), (j, i))]
-        found = [(left.index(a), right.index(b)) for a, b in splits if a in left and b in right]
-        if found:
-            table[key] = tuple(found)
-    return tuple(table), tuple(table.values())
-
-
-#: For each derivative of f(z): the position in z's stack of the stream that f′ multiplies, or −1,
-#: and the pairs of positions whose products f″ multiplies.
-Links = tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
-
-
-@functools.cache
-def chain(carried: Keys, inner: Keys) -> tuple[Keys, Links]:
-    """The streams of f(z) that are not zero, given those of z."""
-    table = {}
-    for key in carried[1:]:
-        pairs = [(inner.index(i), inner.index(j)) for i, j in _crossed(key) if {i, j} <= set(inner)]
-        if pairs or key in inner:
-            table[key] = (inner.index(key) if key in inner else -1, tuple(pairs))
-    return ((), *table), tuple(table.values())
-
-
-def _crossed(key: Key) -> list[tuple[Key, Key]]:
-    return [(term[:1], term[1:]) for term in terms(key) if len(term) == 2]

@@ -12,9 +12,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from zoo.errors import InputError
-from zoo.jets.calculus import total
 from zoo.jets.keys import Key, Keys, terms
 from zoo.jets.layer_norm import layer_norm
+from zoo.jets.polynomials import total
 
 
 def nested(

@@ -9,10 +9,10 @@ from torch import Tensor
 
 import zoo.jets.rules  # noqa: F401 (registers the rules)
 from zoo.errors import InputError
-from zoo.jets.calculus import total
 from zoo.jets.jet import Jet, Passage
 from zoo.jets.keys import Key, Keys, arranged, checked, order, terms, with_lower
 from zoo.jets.nested import nested
+from zoo.jets.polynomials import total
 from zoo.layers.precision import full_precision
 
 Function = Callable[[Tensor], Tensor]

@@ -12,9 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.jets import calculus, slopes
+from zoo.jets import slopes
+from zoo.jets.affine import affine, shift
+from zoo.jets.calculus import chain_rule, product_rule, sum_rule
+from zoo.jets.fused import evaluate
 from zoo.jets.jet import RULES, Jet, NoRuleError, jets_in
-from zoo.jets.keys import Key, Keys, arranged, chain, leibniz, order, terms
+from zoo.jets.keys import Key, Keys, arranged, order, terms
 from zoo.jets.layer_norm import layer_norm
 
 Operand = Tensor | float
@@ -74,8 +77,8 @@ def _parts(x: Tensor) -> tuple[Tensor, Keys]:
 
 def _compose(x: Jet, function: slopes.Slopes) -> Jet:
     _require(x.streams.is_floating_point())
-    keys, links = chain(x.passage.carried, x.keys)
-    return x.like(calculus.compose(x.streams, function, links), keys, local=True)
+    keys, polynomials = chain_rule(x.passage.carried, x.keys)
+    return x.like(evaluate(polynomials, [x.streams], function), keys, local=True)
 
 
 def _elementwise(function: slopes.Slopes, _: Callable, x: Jet, *, inplace: bool = False) -> Jet:
@@ -111,27 +114,30 @@ def _power(_: Callable, x: Jet, exponent: float) -> Jet:
 
 
 @_rule("add __add__ __radd__")
-def _add(_: object, a: Any, b: Any) -> Jet:
+def _add(_: object, a: Any, b: Any, *, alpha: float = 1) -> Jet:
+    _require(isinstance(alpha, int | float))
+    if type(a) is Jet and type(b) is Jet:
+        keys, polynomials = sum_rule(a.passage.carried, a.keys, b.keys, float(alpha))
+        return a.like(evaluate(polynomials, [a.streams, b.streams]), keys)
+    if alpha != 1:
+        b = _multiply(_, b, alpha) if type(b) is Jet else b * alpha
     a, b = (a, b) if type(a) is Jet else (b, a)
-    if type(b) is not Jet:
-        return a.like(calculus.shift(_lifted(a, b), b), local=True)
-    keys = arranged(a.keys + b.keys)
-    return a.like(_padded(_lifted(a, b), a.keys, keys) + _padded(_lifted(b, a), b.keys, keys), keys)
-
-
-@_rule("neg __neg__")
-def _negate(_: object, x: Any) -> Any:
-    return x.like(-x.streams, local=True) if type(x) is Jet else -x
+    return a.like(shift(_lifted(a, b), b), local=True)
 
 
 @_rule("sub __sub__")
 def _subtract(_: object, a: Operand, b: Operand) -> Jet:
-    return _add(_, a, _negate(_, b))
+    return _add(_, a, b, alpha=-1)
 
 
 @_rule("__rsub__")
 def _subtract_from(_: object, a: Operand, b: Operand) -> Jet:
-    return _subtract(_, b, a)
+    return _add(_, b, a, alpha=-1)
+
+
+@_rule("neg __neg__")
+def _negate(_: object, x: Jet) -> Jet:
+    return x.like(-x.streams, local=True)
 
 
 @_rule("mul __mul__ __rmul__")
@@ -139,13 +145,16 @@ def _multiply(_: object, a: Any, b: Any) -> Jet:
     a, b = (a, b) if type(a) is Jet else (b, a)
     if type(b) is not Jet:
         return a.like(_lifted(a, b) * b, local=True)
-    keys, pairs = leibniz(a.passage.carried, a.keys, b.keys)
-    return a.like(calculus.multiply(a.streams, b.streams, pairs), keys)
+    keys, polynomials = product_rule(a.passage.carried, a.keys, b.keys)
+    return a.like(evaluate(polynomials, [a.streams, b.streams]), keys)
 
 
 @_rule("addcmul")
-def _add_product(_: object, c: Tensor, a: Tensor, b: Tensor) -> Jet:
-    return _add(_, c, _multiply(_, a, b) if jets_in((a, b)) else a * b)
+def _add_product(_: object, c: Tensor, a: Tensor, b: Tensor, *, value: float = 1) -> Jet:
+    if type(a) is Jet and type(b) is Jet and type(c) is Jet:
+        keys, polynomials = product_rule(a.passage.carried, a.keys, b.keys, c.keys, float(value))
+        return a.like(evaluate(polynomials, [a.streams, b.streams, c.streams]), keys)
+    return _add(_, c, _multiply(_, a, b) if jets_in((a, b)) else a * b, alpha=value)
 
 
 @_rule("div true_divide __truediv__")
@@ -164,7 +173,7 @@ def _divide_into(_: object, a: Operand, b: Operand) -> Jet:
 def _linear(_: object, x: Jet, weight: Tensor, bias: Tensor | None = None) -> Jet:
     _constant(weight, bias)
     _require(weight.dim() == 2 and _rank(x) and (bias is None or bias.shape == weight.shape[:1]))
-    return x.like(calculus.affine(x.streams, weight, bias))
+    return x.like(affine(x.streams, weight, bias))
 
 
 @_rule("matmul __matmul__ mm bmm")
@@ -181,8 +190,8 @@ def _einsum(einsum: Callable, equation: str, a: Tensor, b: Tensor) -> Jet:
 
 def _leibniz(product: Callable, a: Tensor, b: Tensor) -> Jet:
     (left, left_keys), (right, right_keys), jet = _parts(a), _parts(b), jets_in((a, b))[0]
-    keys, pairs = leibniz(jet.passage.carried, left_keys, right_keys)
-    return jet.like(calculus.multiply(left, right, pairs, product), keys)
+    keys, polynomials = product_rule(jet.passage.carried, left_keys, right_keys)
+    return jet.like(polynomials([left, right], product=product), keys)
 
 
 # Functions that are linear in a jet

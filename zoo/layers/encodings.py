@@ -42,8 +42,11 @@ class FourierEncoding(nn.Module):
         self.frequencies = nn.Parameter(matrix) if trainable else nn.Buffer(matrix)
 
     def forward(self, x: Tensor) -> Tensor:
-        phase = functional.linear(x, 2 * math.pi * self.frequencies)
-        return torch.cat([phase.sin(), phase.cos()], -1)
+        # cos θ = sin(θ + π/2), so one product and one sine give both halves.
+        matrix = 2 * math.pi * self.frequencies.repeat(2, 1)
+        phases = matrix.new_zeros(self.features)
+        phases[self.features // 2 :] = math.pi / 2
+        return functional.linear(x, matrix, phases).sin()
 
 
 def per_axis(name: str, scale: float | Sequence[float], axes: int) -> list[float]:

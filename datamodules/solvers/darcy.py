@@ -117,23 +117,30 @@ class PorousMedium:
 
     def __init__(self, permeability: Tensor, *, spacing: Sequence[float]) -> None:
         a, (dy, dx) = permeability, spacing
+        self._spacing = dy, dx
         self._along_y = (a[..., 1:, 1:-1] + a[..., :-1, 1:-1]) * (0.5 / dy**2)
         self._along_x = (a[..., 1:-1, 1:] + a[..., 1:-1, :-1]) * (0.5 / dx**2)
         rows, columns = a.shape[-2:]
-        self.eigenvalues = second_differences(rows - 2, dy, a)[:, None]
-        """Those of −∇², for each pair of sines."""
-        self.eigenvalues = self.eigenvalues + second_differences(columns - 2, dx, a)
+        by_row = second_differences(rows - 2, dy, a)[:, None]
+        self._eigenvalues = by_row + second_differences(columns - 2, dx, a)
         self._inner = a[..., 1:-1, 1:-1]
 
     def outflow(self, pressure: Tensor) -> Tensor:
         """−∇·(a∇u) at the inner points."""
-        flux_y = self._along_y * pressure[..., 1:-1].diff(dim=-2)
-        flux_x = self._along_x * pressure[..., 1:-1, :].diff(dim=-1)
-        return flux_y.diff(dim=-2).add_(flux_x.diff(dim=-1)).neg_()
+        return _outflow(pressure, self._along_y, self._along_x)
 
     def poisson(self, source: Tensor) -> Tensor:
         """(−∇²)⁻¹ at the inner points, with a zero border."""
-        return sine_transform_2d(sine_transform_2d(source) / self.eigenvalues)
+        return sine_transform_2d(sine_transform_2d(source) / self._eigenvalues)
+
+    def nearly_solve(self, source: Tensor) -> Tensor:
+        """The inner pressure by (−∇²)⁻¹ (−∇·a⁻¹∇) (−∇²)⁻¹, which takes no iteration.
+
+        It is exact for a uniform medium. At a contrast κ, its product with the true operator has
+        eigenvalues from 1 to (κ + 1)²/4κ, which is 1.56 for the dataset's.
+        """
+        (dy, dx), potential = self._spacing, pad(self.poisson(source), (1, 1, 1, 1))
+        return self.poisson(_outflow(potential, dy**-4 / self._along_y, dx**-4 / self._along_x))
 
     def solve(self, source: Tensor | float, *, contrast: float) -> Tensor:
         """The pressure to rounding error, by conjugate gradients preconditioned with `poisson`.
@@ -161,6 +168,12 @@ class PorousMedium:
             pressure.addcmul_(direction, step)
             residual.addcmul_(change, -step)
         return pad(pressure, (1, 1, 1, 1))
+
+
+def _outflow(pressure: Tensor, along_y: Tensor, along_x: Tensor) -> Tensor:
+    flux_y = along_y * pressure[..., 1:-1].diff(dim=-2)
+    flux_x = along_x * pressure[..., 1:-1, :].diff(dim=-1)
+    return flux_y.diff(dim=-2).add_(flux_x.diff(dim=-1)).neg_()
 
 
 def gaussian_field(generator: np.random.Generator, points: int) -> Tensor:

@@ -41,6 +41,7 @@ class PeriodicFlow:
         squared = y**2 + x**2
         self.linear = -viscosity * squared - drag
         """Viscosity and drag: each wave's rate of growth."""
+        self._linear = self._tensor(self.linear)
         self._velocity = self._tensor(1j * np.stack([y, -x]) / np.maximum(squared, 1))[:, None]
         self._shear, self._strain = self._tensor(x**2 - y**2), self._tensor(x * y)
         forcing = np.zeros((points, points)) if forcing is None else forcing
@@ -58,8 +59,10 @@ class PeriodicFlow:
         periods = min(self.periods, (min(shape) - 1) // 2)
         return torch.fft.irfft2(_resized(state, shape, periods), shape, norm="forward")
 
-    def velocity(self, state: Tensor) -> Tensor:
-        """u and v on the grid: (2, batch, y, x)."""
+    def velocity(self, state: Tensor, shape: tuple[int, ...] | None = None) -> Tensor:
+        """u and v, (2, batch, y, x), on the solver's grid or on one of another shape."""
+        if shape is not None:
+            return torch.stack([self.observe(part, shape) for part in self._velocity * state])
         return torch.fft.irfft2(self._velocity * state, (self.points,) * 2, norm="forward")
 
     def nonlinear(self, state: Tensor) -> Tensor:
@@ -70,6 +73,10 @@ class PeriodicFlow:
         u, v = self.velocity(state)
         shear, strain = torch.fft.rfft2(torch.stack([u * v, (v - u) * (v + u)]), norm="forward")
         return torch.addcmul(self._forcing, self._shear, shear).addcmul_(self._strain, strain)
+
+    def tendency(self, state: Tensor) -> Tensor:
+        """∂state/∂t."""
+        return self.nonlinear(state) + self._linear * state
 
     def step(self, state: Tensor, duration: float, *, steps: int) -> Tensor:
         """The state after `duration`, in so many equal steps."""

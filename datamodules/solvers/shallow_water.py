@@ -160,6 +160,7 @@ def _topography(harmonics: Harmonics) -> Tensor:
 
 
 @lru_cache(maxsize=4)
+@torch.inference_mode(False)  # A PDE loss differentiates through them.
 def _operators(
     truncation: int, resolution: int, device: torch.device, dtype: torch.dtype
 ) -> tuple[RotatingSphere, Synthesis]:

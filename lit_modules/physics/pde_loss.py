@@ -1,7 +1,7 @@
 """How far a grid model's prediction is from solving its equation."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,10 @@ from lit_modules.physics.derivatives import Derivatives, Jet
 from lit_modules.physics.residuals import RESIDUALS
 from zoo.errors import InputError
 from zoo.fields import Fields, Variable
-from zoo.grid_model import GridModel
 from zoo.layers.precision import full_precision
+
+if TYPE_CHECKING:
+    from zoo.grid_model import GridModel
 
 
 class PDELoss(nn.Module):
@@ -62,7 +64,7 @@ class PDELoss(nn.Module):
             self.residual = kind(solver, fields, self.derivatives)
         self.scale = self.residual.scale
 
-    def require(self, model: GridModel) -> None:
+    def require(self, model: "GridModel") -> None:
         """Refuse a model that the equation or the derivative method cannot serve."""
         if model.upscale > 1:
             raise InputError("a PDE loss does not apply to super-resolution")
@@ -80,7 +82,7 @@ class PDELoss(nn.Module):
             )
 
     def forward(
-        self, model: GridModel, frames: Tensor, static: Tensor | None = None
+        self, model: "GridModel", frames: Tensor, static: Tensor | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The prediction (batch, horizon, moving, *grid), and the mean square of each residual."""
         if self.derivatives.from_network:

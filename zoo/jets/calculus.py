@@ -45,6 +45,22 @@ def chain_rule(carried: Keys, z: Keys) -> tuple[Keys, Polynomials]:
     return _result(streams, z)
 
 
+@_remembered
+def chain_gradient(carried: Keys, z: Keys) -> Polynomials:
+    """The gradient of z from h = f(z) and the gradient of h, where the slopes are q's: f′ = q(f).
+
+    A change of z changes h by the product q(h) δz, and this is that product's transpose.
+    """
+    h, _ = chain_rule(carried, z)
+    _, factor = chain_rule(carried, h)
+    _, product = product_rule(carried, h, z)
+    sums: list[list[Term]] = [[] for _ in z]
+    for stream, own in enumerate(product.sums):
+        for times, ((_, i), (_, j)) in own:
+            sums[j] += [Term(times * c, (*factors, (1, stream))) for c, factors in factor.sums[i]]
+    return Polynomials(sums, [len(h), len(h)])
+
+
 def _halves(key: Key) -> list[tuple[Key, Key]]:
     """(∂ᵢ, ∂ⱼ) for each ∂ᵢⱼ in `key`."""
     return [(term[:1], term[1:]) for term in terms(key) if len(term) == 2]

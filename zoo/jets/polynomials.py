@@ -5,7 +5,7 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -54,17 +54,26 @@ class Polynomials:
         self,
         operands: Sequence[Tensor],
         slopes: Iterable[Tensor] = (),
-        product: Callable[[Tensor, Tensor], Tensor] = torch.mul,
+        product: Callable[[Tensor, Tensor], Tensor] = operator.mul,
     ) -> Tensor:
         """Evaluate with torch. With two factors to a term, `product` may be any bilinear map."""
-        streams = [*(x.unbind() for x in operands), tuple(itertools.islice(slopes, self.slopes))]
+        results = self.streams([x.unbind() for x in operands], slopes, product)
+        return torch.stack(torch.broadcast_tensors(*results))
 
-        def value(term: Term) -> Tensor:
+    def streams(
+        self,
+        operands: Sequence[Sequence[Any]],
+        slopes: Iterable[Any],
+        product: Callable[[Any, Any], Any] = operator.mul,
+    ) -> list[Any]:
+        """Evaluate on anything that can be added and multiplied."""
+        streams = [*operands, tuple(itertools.islice(slopes, self.slopes))]
+
+        def value(term: Term) -> Any:
             result = functools.reduce(product, (streams[i][n] for i, n in term.factors))
             return result if term.coefficient == 1 else term.coefficient * result
 
-        results = [total(map(value, terms)) for terms in self.sums]
-        return torch.stack(torch.broadcast_tensors(*results))
+        return [total(map(value, terms)) for terms in self.sums]
 
 
 def total(parts: Iterable[Tensor]) -> Tensor:

@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from zoo.jets import slopes
 from zoo.jets.affine import affine, shift
-from zoo.jets.calculus import chain_rule, product_rule, sum_rule
-from zoo.jets.fused import evaluate
+from zoo.jets.calculus import product_rule, sum_rule
+from zoo.jets.fused import compose, evaluate
 from zoo.jets.jet import RULES, Jet, NoRuleError, jets_in
 from zoo.jets.keys import Key, Keys, arranged, order, terms
 from zoo.jets.layer_norm import layer_norm
@@ -77,8 +77,7 @@ def _parts(x: Tensor) -> tuple[Tensor, Keys]:
 
 def _compose(x: Jet, function: slopes.Slopes) -> Jet:
     _require(x.streams.is_floating_point())
-    keys, polynomials = chain_rule(x.passage.carried, x.keys)
-    return x.like(evaluate(polynomials, [x.streams], function), keys, local=True)
+    return x.like(*compose(function, x.streams, x.passage.carried, x.keys), local=True)
 
 
 def _elementwise(function: slopes.Slopes, _: Callable, x: Jet, *, inplace: bool = False) -> Jet:
@@ -118,7 +117,7 @@ def _add(_: object, a: Any, b: Any, *, alpha: float = 1) -> Jet:
     _require(isinstance(alpha, int | float))
     if type(a) is Jet and type(b) is Jet:
         keys, polynomials = sum_rule(a.passage.carried, a.keys, b.keys, float(alpha))
-        return a.like(evaluate(polynomials, [a.streams, b.streams]), keys)
+        return a.like(evaluate(polynomials, a.streams, b.streams), keys)
     if alpha != 1:
         b = _multiply(_, b, alpha) if type(b) is Jet else b * alpha
     a, b = (a, b) if type(a) is Jet else (b, a)
@@ -146,14 +145,14 @@ def _multiply(_: object, a: Any, b: Any) -> Jet:
     if type(b) is not Jet:
         return a.like(_lifted(a, b) * b, local=True)
     keys, polynomials = product_rule(a.passage.carried, a.keys, b.keys)
-    return a.like(evaluate(polynomials, [a.streams, b.streams]), keys)
+    return a.like(evaluate(polynomials, a.streams, b.streams), keys)
 
 
 @_rule("addcmul")
 def _add_product(_: object, c: Tensor, a: Tensor, b: Tensor, *, value: float = 1) -> Jet:
     if type(a) is Jet and type(b) is Jet and type(c) is Jet:
         keys, polynomials = product_rule(a.passage.carried, a.keys, b.keys, c.keys, float(value))
-        return a.like(evaluate(polynomials, [a.streams, b.streams, c.streams]), keys)
+        return a.like(evaluate(polynomials, a.streams, b.streams, c.streams), keys)
     return _add(_, c, _multiply(_, a, b) if jets_in((a, b)) else a * b, alpha=value)
 
 

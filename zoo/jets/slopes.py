@@ -16,16 +16,16 @@ Slopes = Callable[[Tensor], Iterator[Tensor]]
 
 def tanh(z: Tensor) -> Iterator[Tensor]:
     yield (t := z.tanh())
-    yield (first := torch.addcmul(z.new_ones(()), t, t, value=-1))
-    yield torch.addcmul(z.new_zeros(()), t, first, value=-2)
-    yield torch.addcmul(4 * first, first, first, value=-6)
+    yield (first := 1 - t * t)
+    yield -2 * t * first
+    yield first * (4 - 6 * first)
 
 
 def sigmoid(z: Tensor) -> Iterator[Tensor]:
     yield (s := z.sigmoid())
-    yield (first := torch.addcmul(s, s, s, value=-1))
-    yield torch.addcmul(first, s, first, value=-2)
-    yield torch.addcmul(first, first, first, value=-6)
+    yield (first := s * (1 - s))
+    yield first * (1 - 2 * s)
+    yield first * (1 - 6 * first)
 
 
 def sin(z: Tensor) -> Iterator[Tensor]:
@@ -88,5 +88,21 @@ def _times_z(z: Tensor, slopes: Iterator[Tensor]) -> Iterator[Tensor]:
     """(z g)⁽ⁿ⁾ = z g⁽ⁿ⁾ + n g⁽ⁿ⁻¹⁾."""
     yield z * (previous := next(slopes))
     for n, slope in enumerate(slopes, 1):
-        yield torch.add(z * slope, previous, alpha=n)
+        yield z * slope + n * previous
         previous = slope
+
+
+def _quadratic(a: float, b: float, c: float) -> Slopes:
+    def slopes(h: Tensor) -> Iterator[Tensor]:
+        yield (a * h + b) * h + c
+        yield 2 * a * h + b
+        yield 0 * h + 2 * a
+
+    return slopes
+
+
+#: For the functions with f′ = q(f), the slopes of q. Their backward pass needs no input.
+AUTONOMOUS = {tanh: _quadratic(-1, 0, 1), sigmoid: _quadratic(-1, 1, 0), exp: _quadratic(0, 1, 0)}
+
+#: These use nothing that `Lanes` lacks, so a compiled loop can compute them as it goes.
+COMPILABLE = {tanh, sigmoid, sin, cos, exp, silu}

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from zoo.fields import Boundary
+from zoo.layers.interpolation import cells
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ def unit_axis(points: int, boundary: Boundary, modes: int, padding: float) -> Ax
 
     A closed axis is continued by zero, to the period 1 + `padding`.
     """
+    length = cells(points, boundary)
     if boundary == "periodic" or points == 1:
-        return Axis(points, points, modes, spacing=1 / points)
-    return Axis(points, (points - 1) * (1 + padding), modes, 0.5, 1 / (points - 1))
+        return Axis(points, length, modes, spacing=1 / length)
+    return Axis(points, length * (1 + padding), modes, ends=0.5, spacing=1 / length)
 
 
 def spectrum_shape(modes: Sequence[int]) -> tuple[int, ...]:

@@ -18,8 +18,9 @@ from zoo.layers.precision import full_precision
 _STENCIL = 6
 
 
-def coordinates(points: int, boundary: Boundary) -> np.ndarray:
-    return np.linspace(0, 1, points, endpoint=boundary == "closed")
+def cells(points: int, boundary: Boundary) -> int:
+    """The length of an axis in cells: point j lies at j / cells."""
+    return points if boundary == "periodic" else max(1, points - 1)
 
 
 def resample(x: Tensor, dim: int, boundary: Boundary, points: int) -> Tensor:
@@ -60,7 +61,7 @@ def _matrix(
 def _linear(given: int, boundary: Boundary, points: int) -> np.ndarray:
     if points == 1:
         return np.full((1, given), 1 / given)
-    old, new = coordinates(given, boundary), coordinates(points, boundary)
+    old, new = (np.arange(n) / cells(n, boundary) for n in (given, points))
     period = 1 if boundary == "periodic" else None
     return np.stack([np.interp(new, old, hat, period=period) for hat in np.eye(given)], 1)
 
@@ -73,7 +74,7 @@ def _periodic(points: int, order: int) -> np.ndarray:
 def _closed(points: int, order: int) -> np.ndarray:
     if points == 1:
         return np.zeros((1, 1))
-    x, k = coordinates(points, "closed"), np.pi * np.arange(1, points - 1)
+    x, k = np.linspace(0, 1, points), np.pi * np.arange(1, points - 1)
 
     def basis(order: int) -> np.ndarray:
         powers = [math.perm(p, order) * x ** max(p - order, 0) for p in range(4)]

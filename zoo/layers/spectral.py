@@ -12,6 +12,8 @@ from zoo.layers.fourier_series import spectrum_shape
 class ModeMixing(nn.Module):
     """cₖ ↦ Rₖ cₖ, on a spectrum (batch, *modes, 2, inputs) of `FourierSeries`.
 
+    R starts small, so that a mode which the data leaves untrained adds little noise.
+
     Attributes:
         weight: (*modes, inputs, 2, outputs): the real and the imaginary part of each Rₖᵀ.
     """
@@ -20,7 +22,7 @@ class ModeMixing(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(*spectrum_shape(modes), inputs, 2, outputs))
         if not self.weight.is_meta:
-            bound = (2 * inputs) ** -0.5
+            bound = 0.1 / math.sqrt(2 * inputs)
             self.weight.data.uniform_(-bound, bound)
 
     def extra_repr(self) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.errors import InputError, require_range, unknown
 from zoo.fields import Boundary
-from zoo.layers.interpolation import coordinates
+from zoo.layers.interpolation import cells
 
 WIDEST, MOST_POINTS = 4096, 65536
 
@@ -66,7 +66,7 @@ def per_axis(name: str, given: int | Sequence[int], axes: int, highest: int) -> 
 def grid_points(grid: Sequence[int], boundaries: Sequence[Boundary], like: Tensor) -> Tensor:
     """The coordinates of a grid's points, (*grid, axes)."""
     lines = [
-        like.new_tensor(coordinates(points, boundary))
+        torch.arange(points, dtype=like.dtype, device=like.device) / cells(points, boundary)
         for points, boundary in zip(grid, boundaries, strict=True)
     ]
     return torch.stack(torch.meshgrid(lines, indexing="ij"), -1)

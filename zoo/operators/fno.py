@@ -1,7 +1,9 @@
 """The Fourier neural operator."""
 
+import math
 from collections.abc import Iterable, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from zoo.errors import InputError, require_range
@@ -22,6 +24,9 @@ from zoo.operators.domain import (
     with_positions,
 )
 
+#: Much larger tensors leave the last cache, and get fresh pages from the system at each step.
+PART = 2**22
+
 
 class FourierLayer(nn.Module):
     """v ↦ W v + b + F⁻¹(R · F v), on (batch, *grid, width); without `pointwise`, the last term."""
@@ -30,6 +35,9 @@ class FourierLayer(nn.Module):
         super().__init__()
         self.mixing = ModeMixing(width, width, modes)
         self.pointwise = Dense(width, width) if pointwise else None
+        if self.pointwise is not None:
+            # torch's default would shrink the signal threefold in each layer, with σ.
+            nn.init.uniform_(self.pointwise.weight, -2 / math.sqrt(width), 2 / math.sqrt(width))
 
     def forward(self, v: Tensor, series: FourierSeries) -> Tensor:
         y = series.synthesise(self.mixing(series.analyse(v)))
@@ -87,6 +95,7 @@ class FNO(GridOperator):
         if space_time:
             resolved = int((horizon - 1) * (1 + padding) / 2) + 1
             self.modes = (*self.modes[:-1], min(self.modes[-1], resolved))
+        require_range("the product of the modes", math.prod(self.modes), 1, 2**24)
         channels = whole("width", width)
         hidden = whole("width times expansion", max(1, width * expansion))
 
@@ -100,8 +109,11 @@ class FNO(GridOperator):
         self.last = Dense(hidden, out_channels // self.frames)
 
     def forward(self, x: Tensor) -> Tensor:
-        v, series = self._before_last_layer(x)
-        return self._fold(self._decode(self.layers[-1](v, series)))
+        outputs = []
+        for part in self._parts(self.values(x)):
+            v, series = self._before_last_layer(part)
+            outputs.append(self._decode(self.layers[-1](v, series)))
+        return self._fold(torch.cat(outputs))
 
     def differentiate(self, x: Tensor, wanted: Iterable[Key]) -> dict[Key, Tensor]:
         """The output, and its `wanted` derivatives by the coordinates of the unit domain.
@@ -111,7 +123,7 @@ class FNO(GridOperator):
         With `space_time`, time is one more axis, from 0 at the first frame to 1 at the last.
         """
         keys = checked(wanted, len(self.axes))
-        v, series = self._before_last_layer(x)
+        v, series = self._before_last_layer(self.values(x))
         layer = self.layers[-1]
         assert isinstance(layer, FourierLayer)
         with full_precision(v):
@@ -125,8 +137,13 @@ class FNO(GridOperator):
             found = push(self._decode, given, keys)
         return {key: self._fold(found[key]) for key in keys}
 
-    def _before_last_layer(self, x: Tensor) -> tuple[Tensor, FourierSeries]:
-        v = self.values(x)
+    def _parts(self, values: Tensor) -> Sequence[Tensor]:
+        """The batch, in parts of about `PART` hidden values on a CPU."""
+        sample = math.prod(values.shape[1:-1]) * self.frames * self.hidden.out_features
+        count = min(len(values), round(len(values) * sample / PART))
+        return values.tensor_split(count) if values.is_cpu and count > 1 else [values]
+
+    def _before_last_layer(self, v: Tensor) -> tuple[Tensor, FourierSeries]:
         if self.frames > 1:
             v = v.unsqueeze(-2).expand(*v.shape[:-1], self.frames, -1)
         series = FourierSeries(

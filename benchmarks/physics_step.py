@@ -32,7 +32,7 @@ except ModuleNotFoundError as error:
         raise
     print("deepxde is missing: timing ours and plain nested autograd only")
     deepxde = None
-torch.set_default_device("cpu")  # Importing DeepXDE selects a GPU if there is one.
+torch.set_default_device(None)  # Importing DeepXDE selects a GPU if there is one.
 
 TOLERANCE = 1e-4
 LEARNING_RATE = 1e-4

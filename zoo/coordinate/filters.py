@@ -16,9 +16,10 @@ from zoo.layers.encodings import per_axis
 class Sinusoids(nn.Module):
     """f(x) = sin(ωx + ϕ), with ω drawn from U(±bounds), one for each input, and ϕ from U(±π)."""
 
-    def __init__(self, bounds: Tensor, width: int) -> None:
+    def __init__(self, bounds: Sequence[float], width: int) -> None:
         super().__init__()
-        self.omega = nn.Parameter(torch.empty(width, len(bounds)).uniform_(-1, 1) * bounds)
+        omega = torch.empty(width, len(bounds)).uniform_(-1, 1)
+        self.omega = nn.Parameter(omega if omega.is_meta else omega * torch.tensor(bounds))
         self.phase = nn.Parameter(torch.empty(width).uniform_(-math.pi, math.pi))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -34,8 +35,8 @@ class Wavelets(nn.Module):
     def __init__(self, sinusoids: Sinusoids, alpha: float, beta: float) -> None:
         super().__init__()
         self.sinusoids = sinusoids
-        self.mu = nn.Parameter(torch.empty_like(sinusoids.omega).uniform_(-1, 1))
-        self.gamma = nn.Parameter(torch.empty_like(sinusoids.phase))
+        self.mu = nn.Parameter(torch.empty(sinusoids.omega.shape).uniform_(-1, 1))
+        self.gamma = nn.Parameter(torch.empty(sinusoids.phase.shape))
         if not self.gamma.is_meta:
             with torch.no_grad():
                 self.gamma.copy_(torch.distributions.Gamma(alpha, beta).sample(self.gamma.shape))
@@ -63,8 +64,8 @@ class FourierFilter(CoordinateNetwork):
         self, *, scale: float | Sequence[float] = 16.0, activation: str = "none", **options: Any
     ) -> None:
         super().__init__(activation=activation, **options)
-        scales = torch.tensor(per_axis("scale", scale, self.axes) + [1.0] * self.appended)
-        bounds = scales / math.sqrt(self.axes * self.depth)
+        scales = per_axis("scale", scale, self.axes) + [1.0] * self.appended
+        bounds = [own / math.sqrt(self.axes * self.depth) for own in scales]
         self.filters = nn.ModuleList(Sinusoids(bounds, self.width) for _ in range(self.depth))
         self.hidden = nn.ModuleList(
             nn.Linear(self.width, self.width) for _ in range(self.depth - 1)

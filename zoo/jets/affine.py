@@ -10,6 +10,8 @@ from zoo.jets.eager import is_plain
 
 #: With fewer multiplications than this, setting oneDNN up costs more than it saves.
 SMALLEST = 2**20
+#: With fewer inputs than this, a weight's gradient is quickest as its transpose.
+NARROW = 16
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -71,11 +73,18 @@ def _times(x: Tensor, weight: Tensor) -> Tensor:
 def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """gradᵀ x, summed over streams and points."""
     grad, x = grad.reshape(-1, len(weight)), x.reshape(-1, weight.shape[1])
+    if x.shape[1] < NARROW:
+        return (x.T @ grad).T
     if not _suits_onednn(grad, weight.T):
         return grad.T @ x
-    if x.shape[1] < 16:
-        return (x.T @ grad).T
-    images = [t.contiguous()[None, None].permute(0, 3, 1, 2) for t in (x, grad)]
+    # It is the gradient of a 1×1 convolution. For a small one, short images prefetch better.
+    length = min(len(x), 16) if weight.numel() <= 80**2 else len(x)
+    whole = len(x) // length * length
+    inputs, outputs = (
+        t[:whole].contiguous().view(-1, 1, length, t.shape[1]).permute(0, 3, 1, 2)
+        for t in (x, grad)
+    )
     # Dilation changes nothing at this kernel size, but makes torch choose oneDNN.
-    kernel = torch.nn.grad.conv2d_weight(images[0], (*weight.shape, 1, 1), images[1], dilation=2)
-    return kernel.reshape(weight.shape)
+    kernel = torch.nn.grad.conv2d_weight(inputs, (*weight.shape, 1, 1), outputs, dilation=2)
+    kernel = kernel.reshape(weight.shape)
+    return kernel if whole == len(x) else kernel.addmm(grad[whole:].T, x[whole:])

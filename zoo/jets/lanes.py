@@ -6,6 +6,7 @@ that computes with torch also writes the loops. Calls to libm would not vectoris
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 import numpy as np
 from llvmlite import ir
@@ -61,28 +62,28 @@ class Lanes:
 
     def _exponential(self) -> tuple["Lanes", "Lanes"]:
         """2ᵏ and eʳ − 1, where z = k ln 2 + r."""
-        k, r = self._reduced(math.log(2), 0.0)
+        k, r = self._reduced(Decimal(2).ln())
         exponent = self.builder.add(k, ir.Constant(k.type, self.format.maxexp - 1))
         power = self.builder.shl(exponent, ir.Constant(k.type, self.format.nmant))
         return self._from_bits(power), r * r._series(range(1, 8 if self.single else 14), 1)
 
     def _half_turns(self) -> tuple["Lanes", "Lanes"]:
         """(−1)ᵏ and r, where z = kπ + r. The sine of the float nearest to π is what that lacks."""
-        k, r = self._reduced(math.pi, math.sin(math.pi))
+        k, r = self._reduced(Decimal(math.pi) + Decimal(math.sin(math.pi)))
         sign = self.builder.shl(k, ir.Constant(k.type, self.format.bits - 1))
         one = self.builder.bitcast(self._raw(1.0), k.type)
         return self._from_bits(self.builder.or_(sign, one)), r._clamped(2)
 
-    def _reduced(self, period: float, correction: float) -> tuple[ir.Value, "Lanes"]:
+    def _reduced(self, period: Decimal) -> tuple[ir.Value, "Lanes"]:
         """Integers whose low bits are those of k, and the least r, with z = k · period + r."""
         rounder = 1.5 * 2.0**self.format.nmant
-        rounded = self * (1 / period) + rounder
+        rounded = self * float(1 / period) + rounder
         k = rounded - rounder
         # The period's leading half is short enough for an exact product.
         unit = 2.0 ** (2 - self.format.nmant // 2)
-        leading = round(period / unit) * unit
+        leading = round(float(period) / unit) * unit
         integers = ir.VectorType(ir.IntType(self.format.bits), self.value.type.count)
-        r = self - k * leading - k * (period - leading + correction)
+        r = self - k * leading - k * float(period - Decimal(leading))
         return self.builder.bitcast(rounded.value, integers), r
 
     def _series(self, powers: Sequence[int], sign: int) -> "Lanes":

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from zoo.errors import InputError
 from zoo.jets.keys import Key, Keys, terms
-from zoo.jets.layer_norm import layer_norm
+from zoo.jets.norms import STAND_INS
 from zoo.jets.polynomials import total
 
 
@@ -36,6 +36,8 @@ def nested(
             rest = total([given[key], *(-given[term] for term in key if term in given)])
             moves.append(rest * steps[key])
         known = {(): function(total([x.clone(), *moves]))}
+    if not isinstance(known[()], Tensor) or not known[()].is_floating_point():
+        raise InputError("the function must return one floating-point tensor")
 
     def derivative(key: Key) -> Tensor:
         if key not in known:
@@ -81,14 +83,15 @@ def _require_differentiable(y: Tensor) -> None:
 
 
 class _Differentiable(TorchFunctionMode):
-    """Replaces what autograd cannot work with: tensors from inference mode, and layer norm."""
+    """Replaces what autograd cannot work with: tensors from inference mode, and some norms."""
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         args, kwargs = tree_map_only(Tensor, _ordinary, (args, kwargs or {}))
-        func = layer_norm if func in (functional.layer_norm, torch.layer_norm) else func
-        return func(*args, **kwargs)
+        if func is functional.batch_norm and kwargs["training"]:
+            raise InputError("batch norm in training mode mixes the points: it has no derivatives")
+        return STAND_INS.get(func, func)(*args, **kwargs)
 
 
 def _ordinary(x: Tensor) -> Tensor:

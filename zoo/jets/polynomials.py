@@ -58,7 +58,8 @@ class Polynomials:
     ) -> Tensor:
         """Evaluate with torch. With two factors to a term, `product` may be any bilinear map."""
         results = self.streams([x.unbind() for x in operands], slopes, product)
-        return torch.stack(torch.broadcast_tensors(*results))
+        alike = all(result.shape == results[0].shape for result in results)
+        return torch.stack(results if alike else torch.broadcast_tensors(*results))
 
     def streams(
         self,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 import zoo.jets.rules  # noqa: F401 (registers the rules)
 from zoo.errors import InputError
+from zoo.jets.eager import uncompiled
 from zoo.jets.jet import Jet, Passage
 from zoo.jets.keys import Key, Keys, arranged, checked, order, terms, with_lower
 from zoo.jets.nested import nested
@@ -20,6 +21,7 @@ Function = Callable[[Tensor], Tensor]
 _log = logging.getLogger("zoo.jets")
 
 
+@uncompiled
 def differentiate(function: Function, points: Tensor, wanted: Iterable[Key]) -> dict[Key, Tensor]:
     """The value of `function` at `points`, and its derivatives with respect to their features.
 
@@ -43,6 +45,7 @@ def differentiate(function: Function, points: Tensor, wanted: Iterable[Key]) -> 
     return _propagate(function, {(): points, **given}, keys, tuple(range(features)))
 
 
+@uncompiled
 def push(
     function: Function, given: Mapping[Key, Tensor], wanted: Iterable[Key]
 ) -> dict[Key, Tensor]:

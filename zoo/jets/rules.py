@@ -18,7 +18,7 @@ from zoo.jets.calculus import product_rule, sum_rule
 from zoo.jets.fused import compose, evaluate
 from zoo.jets.jet import RULES, Jet, NoRuleError, jets_in
 from zoo.jets.keys import Key, Keys, arranged, order, terms
-from zoo.jets.layer_norm import layer_norm
+from zoo.jets.norms import layer_norm
 
 Operand = Tensor | float
 
@@ -28,8 +28,8 @@ def _rule(names: str) -> Callable[[Callable], Callable]:
 
     def register(rule: Callable) -> Callable:
         for name in names.split():
-            owners = [owner for owner in (torch, functional, Tensor) if hasattr(owner, name)]
-            RULES.update({getattr(owner, name): rule for owner in owners})
+            found: list[Any] = [getattr(owner, name, None) for owner in (torch, functional, Tensor)]
+            RULES.update(dict.fromkeys(filter(callable, found), rule))
         return rule
 
     return register
@@ -252,6 +252,17 @@ def _join(join: Callable, tensors: Sequence[Tensor], dim: int = 0) -> Jet:
         return jet
     keys = arranged(key for _, own in parts for key in own)
     return jet.like(join([_padded(*part, keys) for part in parts], dim + (dim >= 0)), keys)
+
+
+def _where(_: Callable, condition: Tensor, a: Tensor, b: Tensor) -> Jet:
+    _constant(condition)
+    jet, keys = jets_in((a, b))[0], arranged(_parts(a)[1] + _parts(b)[1])
+    left, right = (_padded(*_parts(x), keys).unbind() for x in (a, b))
+    streams = [torch.where(condition, *pair) for pair in zip(left, right, strict=True)]
+    return jet.like(torch.stack(streams), keys)
+
+
+RULES[torch.where] = _where
 
 
 # Functions whose derivatives are zero

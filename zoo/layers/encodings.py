@@ -37,7 +37,9 @@ class FourierEncoding(nn.Module):
     ) -> None:
         super().__init__()
         require_range("modes", modes, 1, MOST_FREQUENCIES)
-        matrix = _unit_frequencies(frequencies, modes, len(scales)) * torch.tensor(scales)
+        matrix = torch.empty(_rows(frequencies, modes, len(scales)), len(scales))
+        if not matrix.is_meta:
+            matrix = _unit_frequencies(frequencies, modes, len(scales)) * torch.tensor(scales)
         self.features = 2 * len(matrix)
         self.frequencies = nn.Parameter(matrix) if trainable else nn.Buffer(matrix)
 
@@ -59,21 +61,25 @@ def per_axis(name: str, scale: float | Sequence[float], axes: int) -> list[float
     return [float(value) for value in scales]
 
 
-def _unit_frequencies(kind: Frequencies, modes: int, axes: int) -> Tensor:
-    side = 2 * modes + 1
-    rows = {"gaussian": modes, "axis": modes * axes, "grid": side**axes // 2}
+def _rows(kind: Frequencies, modes: int, axes: int) -> int:
+    rows = {"gaussian": modes, "axis": modes * axes, "grid": (2 * modes + 1) ** axes // 2}
     if kind not in rows:
         raise unknown("kind of frequencies", kind, get_args(Frequencies))
     if rows[kind] > MOST_FREQUENCIES:
         raise InputError(
             f"{modes} {kind} modes on {axes} axes make more than {MOST_FREQUENCIES} frequencies"
         )
+    return rows[kind]
+
+
+def _unit_frequencies(kind: Frequencies, modes: int, axes: int) -> Tensor:
     if kind == "gaussian":
         return torch.randn(modes, axes)
     if kind == "axis":
         steps = torch.arange(1, modes + 1) / modes
         return (torch.eye(axes)[:, None] * steps[:, None]).flatten(0, 1)
     # The lattice points that follow zero in lexicographic order.
-    numbers = torch.arange(rows[kind] + 1, side**axes)
+    side = 2 * modes + 1
+    numbers = torch.arange(side**axes // 2 + 1, side**axes)
     digits = [numbers // side**power % side for power in reversed(range(axes))]
     return (torch.stack(digits, 1) - modes) / modes

@@ -146,7 +146,7 @@ class PhysicsInformed(LightningModule):
         self.adapted = checkpoint["adapted_weights"]
 
     def _given_weights(self, own: Mapping[str, float]) -> list[float]:
-        for name, weight in self.weights.items():
+        for name in self.weights:
             if name not in self.names and name not in self.terms:
                 raise unknown("term", name, dict.fromkeys([*self.names, *self.terms]))
         weights = [
@@ -169,7 +169,7 @@ class PhysicsInformed(LightningModule):
 
     @torch.no_grad()
     def _chosen(self, candidates: Tensor) -> Tensor:
-        """The largest of residual / exponential noise wins with odds in proportion to the residual."""
+        """The largest size / exponential noise wins with odds in proportion to the size."""
         points, luck = candidates[..., :-1], candidates[..., -1]
         terms = self.data.groups[PDE](self.solution, points.flatten(0, 1))
         weights = points.new_tensor(self.given[: len(terms)])

@@ -36,6 +36,7 @@ class GaussNewton(torch.optim.Optimizer):
 
     Args:
         params: In the order of the Jacobian's columns.
+        lr: The fraction of the way that it goes.
         damping: The first λ, over the mean of the diagonal of JᵀJ.
         floor: λ is at least this times the loss. On few points, that keeps a step from fitting
             them at the cost of the space between them.
@@ -47,16 +48,18 @@ class GaussNewton(torch.optim.Optimizer):
         self,
         params: Iterable[Tensor],
         *,
+        lr: float = 1.0,
         damping: float = 1.0,
-        floor: float = 0.0,
+        floor: float = 1e-3,
         decay: float = 3.0,
         geodesic: bool = True,
     ) -> None:
+        require_range("lr", lr, 0, 1)
         require_range("damping", damping, 1e-30)
         require_range("floor", floor, 0)
         require_range("decay", decay, 1)
         defaults = {"damping": damping, "floor": floor, "decay": decay, "geodesic": geodesic}
-        super().__init__(params, defaults | {"lambda": None})
+        super().__init__(params, defaults | {"lr": lr, "lambda": None})
 
     @torch.no_grad()
     def step(self, objective: LeastSquares) -> Tensor:  # type: ignore[override]
@@ -79,17 +82,18 @@ class GaussNewton(torch.optim.Optimizer):
             if solve := system.solver(damping):
                 step = -solve(residuals).to(start)
                 expected = loss - summed((residuals + system.times(step)).square().sum())
+                correction = torch.zeros_like(step)
                 if group["geodesic"]:
                     self._place(start + PROBE * step)
                     bend = (objective.residuals()[0] - residuals) / PROBE - system.times(step)
                     correction = solve(bend / PROBE).to(start)
-                    if correction.norm() < step.norm():
-                        step = step - correction
-                self._place(start + step)
+                    correction *= correction.norm() < step.norm()
+                self._place(start + step - correction)
                 gain = ((loss - objective.residuals()[1]) / expected.abs()).item()
                 if gain > 0:
                     change = max(1 / group["decay"], 1 - (2 * min(gain, 1) - 1) ** 3)
                     group["lambda"] = damping * change
+                    self._place(start + group["lr"] * (step - group["lr"] * correction))
                     return loss
             damping *= 4
         self._place(start)

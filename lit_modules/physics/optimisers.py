@@ -23,6 +23,7 @@ KINDS: dict[str, tuple[type[Optimizer], dict[str, Any]]] = {
     "gauss-newton": (GaussNewton, {}),
 }
 WARMUP = 0.02
+SETTLING = 0.3
 LBFGS_SCALE = 1e6
 """torch's L-BFGS drops curvature below a fixed threshold, which a small loss would reach."""
 
@@ -53,6 +54,7 @@ class Stages(Optimizer):
     """Adam for some steps, then another optimiser. To Lightning they are one.
 
     The rate of a first-order stage rises briefly, then falls as a cosine to zero at its end.
+    Gauss–Newton's last steps grow shorter, which averages out the noise of resampling.
 
     Attributes:
         objective: What the next step is to lower.
@@ -86,6 +88,9 @@ class Stages(Optimizer):
         late = done >= self.adam_steps
         optimiser = self.stages[late]
         if isinstance(optimiser, GaussNewton):
+            left = (self.steps - done) / (SETTLING * (self.steps - self.adam_steps))
+            fraction = min(1, left) if 0 < self.steps < math.inf else 1
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * fraction
             optimiser.step(objective)
         elif isinstance(optimiser, torch.optim.LBFGS):
             objective.weights = objective.weights * LBFGS_SCALE

@@ -1,85 +1,44 @@
-"""A training step of the FNO beside neuraloperator's, after showing that the two are equal.
+"""A training step of the FNO beside its peers', after showing that they compute the same.
 
-Both have a linear lift, Fourier layers and a decoder of twice their width, and neither pads or adds
-positions. The peer is optional: `pip install neuraloperator`.
+The peers, `neuraloperator` and `nvidia-physicsnemo`, are optional. With `--models`, those networks
+are timed instead, each beside the time that its convolutions and matrix products take.
 
     python benchmarks/operators.py --grids 64x64 85x85 256x256 --threads 1
 """
 
 import argparse
-import itertools
+import importlib.util
 import statistics
 from collections.abc import Callable
 
+import fno_twins
 import torch
+from fno_twins import mirrored
 from timing import hardware, interleave
 from torch import Tensor, nn
 
 from datamodules.devices import keep_freed_memory
+from zoo.budget import count_parameters
 from zoo.registry import create
 
-try:
-    from neuralop.models import FNO as PeerFNO
-except ModuleNotFoundError as error:
-    print(f"neuraloperator is missing ({error}): timing ours only")
-    PeerFNO = None
-
+#: Each peer's name, and the module that it installs.
+PEERS = {"neuraloperator": "neuralop", "physicsnemo": "physicsnemo"}
+MODELS = ["fno", "afno", "deeponet", "pix2pix", "srresnet"]
 INPUTS, OUTPUTS = 3, 1
 TOLERANCE = 1e-4
 
 
-def build_peer(axes: int, options: argparse.Namespace) -> nn.Module:
-    """Its count n is of both signs together, and becomes n // 2 + 1 along its last axis."""
-    peer = PeerFNO(
-        n_modes=(*[2 * options.modes] * (axes - 1), 2 * options.modes - 1),
-        in_channels=INPUTS,
-        out_channels=OUTPUTS,
-        hidden_channels=options.width,
-        n_layers=options.depth,
-        lifting_channel_ratio=0,
-        projection_channel_ratio=2,
-        positional_embedding=None,
-        use_channel_mlp=False,
-    )
-    # Without its channel MLP the peer applies σ twice in a row. Spare it the second.
-    turns = itertools.cycle([nn.functional.gelu, nn.Identity()])
-    peer.fno_blocks.non_linearity = lambda x: next(turns)(x)
-    return peer
-
-
-def mirrored(x: Tensor) -> Tensor:
-    """The grid axes in reverse: we halve the spectrum along the first, the peer along the last."""
-    return x.permute(0, 1, *range(x.dim() - 1, 1, -1)).contiguous()
-
-
-@torch.no_grad()
-def copy_weights(ours: nn.Module, peer: nn.Module) -> None:
-    ends = [*peer.lifting.fcs, *peer.projection.fcs]
-    for layer, theirs in zip([ours.lift, ours.hidden, ours.last], ends, strict=True):
-        layer.weight.copy_(theirs.weight.flatten(1))
-        layer.bias.copy_(theirs.bias)
-    blocks = peer.fno_blocks
-    for layer, spectral, skip in zip(ours.layers, blocks.convs, blocks.fno_skips, strict=True):
-        matrices = mirrored(spectral.weight.to_tensor()).movedim((0, 1), (-2, -1))
-        layer.mixing.weight.copy_(torch.view_as_real(matrices).mT)
-        layer.pointwise.weight.copy_(skip.conv.weight.flatten(1))
-        layer.pointwise.bias.copy_(spectral.bias.flatten())
-
-
-def show_equal(ours: nn.Module, peer: nn.Module, grid: list[int]) -> None:
-    """Stop unless the outputs agree, and so do their gradients with respect to the input.
-
-    Along an odd axis the peer (2.0.0) returns each mode to its neighbour's place, as it undoes
-    `fftshift` with `fftshift`. So sides are rounded up to even ones here.
-    """
-    copy_weights(ours, peer)
-    even = [points + points % 2 for points in grid]
-    x = torch.randn(2, INPUTS, *even, requires_grad=True)
+def show_equal(ours: nn.Module, name: str, peer: nn.Module, grid: list[int]) -> None:
+    """Stop unless the outputs agree, and so do their gradients with respect to the input."""
+    if name == "neuraloperator":
+        # Release 2.0.0 undoes fftshift with fftshift, which moves the modes of an odd axis by one.
+        grid = [points + points % 2 for points in grid]
+    x = torch.randn(1, INPUTS, *grid, requires_grad=True)
     y, expected = ours(x), mirrored(peer(mirrored(x)))
     direction = torch.randn_like(y)
     pairs = (y, expected), [torch.autograd.grad(z, x, direction)[0] for z in (y, expected)]
     outputs, gradients = ((a.dist(b) / b.norm()).item() for a, b in pairs)
-    print(f"  relative difference on {even}: outputs {outputs:.1e}, gradients {gradients:.1e}")
+    print(f"  relative to {name} on {grid}: outputs {outputs:.1e}, gradients {gradients:.1e}")
     if not (outputs < TOLERANCE and gradients < TOLERANCE):
         raise SystemExit("the two networks do not compute the same function")
 
@@ -107,30 +66,43 @@ def training_step(
     return step
 
 
-def compare(grid: list[int], options: argparse.Namespace) -> float | None:
-    """How many times faster ours is, if the peer is there."""
-    print("×".join(map(str, grid)))
-    torch.manual_seed(0)
-    bfloat16 = options.precision == "bfloat16"
-    with torch.device(options.device):
-        x, target = (torch.randn(options.batch, n, *grid) for n in (INPUTS, OUTPUTS))
-        ours = create(
-            "fno",
-            in_channels=INPUTS,
-            out_channels=OUTPUTS,
-            boundaries=["periodic"] * len(grid),
-            positions=False,
-            **{name: getattr(options, name) for name in ("width", "modes", "depth")},
-        )
-        jobs = {"ours": training_step(ours, x, target, bfloat16)}
-        if PeerFNO:
-            peer = build_peer(len(grid), options)
-            show_equal(ours, peer, grid)
-            jobs["peer"] = training_step(peer, mirrored(x), mirrored(target), bfloat16)
+def compare(x: Tensor, target: Tensor, options: argparse.Namespace) -> dict[str, float]:
+    """How many times faster our FNO is than each peer's."""
+    grid, bfloat16 = list(x.shape[2:]), options.precision == "bfloat16"
+    ours = create(
+        "fno",
+        in_channels=INPUTS,
+        out_channels=OUTPUTS,
+        boundaries=["periodic"] * len(grid),
+        positions=False,
+        **{name: getattr(options, name) for name in ("width", "modes", "depth")},
+    )
+    jobs = {"ours": training_step(ours, x, target, bfloat16)}
+    for name in options.peers:
+        peer = getattr(fno_twins, name)(ours)
+        show_equal(ours, name, peer, grid)
+        jobs[name] = training_step(peer, mirrored(x), mirrored(target), bfloat16)
     timings = interleave(jobs, rounds=options.rounds)
-    for key, timing in timings.items():
-        print(f"  {key}  {timing}  {timing.median / timings['ours'].median:.2f}x ours")
-    return timings["peer"].median / timings["ours"].median if PeerFNO else None
+    ratios = {name: timing.median / timings["ours"].median for name, timing in timings.items()}
+    for name, timing in timings.items():
+        print(f"  {name:14}  {timing}  {ratios[name]:.2f}x ours")
+    return ratios
+
+
+def profile(name: str, x: Tensor, target: Tensor, options: argparse.Namespace) -> None:
+    """A network at its default size, on closed axes."""
+    sizes = {"grid": x.shape[2:]} if name in ("afno", "deeponet") else {}
+    boundaries = ["closed"] * (x.dim() - 2)
+    network = create(name, in_channels=INPUTS, out_channels=OUTPUTS, boundaries=boundaries, **sizes)
+    step = training_step(network, x, target, options.precision == "bfloat16")
+    timing, products = interleave({name: step}, rounds=options.rounds)[name], []
+    for _ in range(3):
+        with torch.profiler.profile() as profiler:
+            step()
+        own = [(event.name, event.self_cpu_time_total) for event in profiler.events()]
+        products.append(sum(t for key, t in own if "convolution" in key or key.endswith("mm")))
+    ratio = f", {1e6 * timing.median / min(products):.2f}x its products" if x.is_cpu else ""
+    print(f"  {name:8}  {count_parameters(network):9,} parameters  {timing}{ratio}")
 
 
 def sides(text: str) -> list[int]:
@@ -140,6 +112,8 @@ def sides(text: str) -> list[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--grids", nargs="+", type=sides, default=[[n, n] for n in (64, 85, 256)])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=[])
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--modes", type=int, default=12)
     parser.add_argument("--depth", type=int, default=4)
@@ -158,9 +132,24 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     torch.backends.cudnn.allow_tf32 = False
     print(f"{hardware()}; {options.device}, {options.precision}, batch {options.batch}")
-    ratios = [ratio for grid in options.grids if (ratio := compare(grid, options))]
-    if ratios:
-        print(f"geometric mean: {statistics.geometric_mean(ratios):.2f}x")
+    for name in [] if options.models else list(options.peers):
+        if not importlib.util.find_spec(PEERS[name]):
+            print(f"{name} is missing")
+            options.peers.remove(name)
+    if options.device != "cpu":
+        torch.set_default_device(options.device)
+    results = []
+    for grid in options.grids:
+        print("×".join(map(str, grid)))
+        torch.manual_seed(0)
+        x, target = (torch.randn(options.batch, n, *grid) for n in (INPUTS, OUTPUTS))
+        for name in options.models:
+            profile(name, x, target, options)
+        if not options.models:
+            results.append(compare(x, target, options))
+    for name in options.peers if results else []:
+        mean = statistics.geometric_mean(ratios[name] for ratios in results)
+        print(f"geometric mean: {mean:.2f}x faster than {name}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `turbulence` dataset: forced Navier–Stokes flow on the periodic unit square."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -57,16 +58,25 @@ class Turbulence:
             frames=(2, 1000),
             interval=(0.001, 10.0),
             spin_up=(0.0, 1000.0),
-            viscosity=(0.0, 1.0),
+            viscosity=(1e-7, 1.0),
             drag=(0.0, 10.0),
             forcing=(0.0, 100.0),
             forcing_periods=(1, 64),
         )
-        if 3 * self.forcing_periods >= self.points:
+        if self.points < self.fewest_points:
             raise InputError(
-                f"forcing_periods {self.forcing_periods} needs a solving_resolution above "
-                f"{3 * self.forcing_periods}, not {self.points}"
+                f"this viscosity and forcing need a solving_resolution of at least "
+                f"{self.fewest_points}, and better twice that, not {self.solving_resolution}"
             )
+
+    @property
+    def fewest_points(self) -> int:
+        """The coarsest grid that holds the forcing, and the waves at which viscosity takes over.
+
+        Their wavenumber is about √(ω/ν), where ω is √A, or else the initial state's 0.2.
+        """
+        wavenumber = math.sqrt(max(math.sqrt(self.forcing), 0.2) / self.viscosity)
+        return 3 * max(self.forcing_periods, math.ceil(wavenumber / (2 * math.pi))) + 1
 
     @property
     def points(self) -> int:

@@ -1,4 +1,4 @@
-"""What both PDE solvers promise the generator."""
+"""What the PDE solvers promise the generator."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.solvers import SOLVERS, ShallowWater, Smoke
+from datamodules.solvers import SOLVERS, Darcy, DiffusionReaction, ShallowWater, Smoke, Turbulence
 from zoo.errors import InputError
 
 CPU = torch.device("cpu")
@@ -56,6 +56,30 @@ def test_a_gpu_agrees_with_the_cpu(solver):
         assert (on_gpu[name].cpu() - values).abs().max() < 1e-3 * values.std()
 
 
+@pytest.fixture(params=["darcy", "turbulence", "antiderivative", "diffusion-reaction"])
+def scalar_solver(request):
+    small = {"darcy": {"solving_resolution": 25}, "turbulence": {"frames": 2, "forcing": 1.0}}
+    return SOLVERS[request.param](resolution=13, **small.get(request.param, {}))
+
+
+def test_a_scalar_problem_is_as_its_fields_describe_in_any_batch(scalar_solver):
+    fields = scalar_solver.fields
+    alone, together = solve(scalar_solver, [5]), solve(scalar_solver, [1, 5, 2])
+    assert list(together) == [each.name for each in fields.variables] == sorted(together)
+    for name, values in together.items():
+        times = () if fields.steady else (2,)
+        assert (values.shape, values.dtype) == ((3, *times, *fields.shape), torch.float32)
+        assert (values[1] - alone[name][0]).abs().max() < 1e-5 * values.std()
+        assert (values[0] - alone[name][0]).abs().max() > 0.1 * values.std()
+
+
+@pytest.mark.cuda
+def test_a_gpu_agrees_with_the_cpu_on_a_scalar_problem(scalar_solver):
+    on_gpu = solve(scalar_solver, range(3), torch.device("cuda"))
+    for name, values in solve(scalar_solver, range(3)).items():
+        assert (on_gpu[name].cpu() - values).abs().max() < 1e-3 * values.std()
+
+
 @pytest.mark.parametrize("kind", [ShallowWater, Smoke])
 def test_batches_shrink_as_samples_grow(kind):
     assert [kind(resolution=rows).batch_size(CPU) for rows in (16, 256)] == [8, 1]
@@ -79,6 +103,10 @@ def test_batches_shrink_as_samples_grow(kind):
         (Smoke, {"buoyancy": math.inf}, "buoyancy must be from"),
         (Smoke, {"resolution": 512, "refinement": 4}, "resolution × refinement"),
         (Smoke, {"resolution": 256, "viscosity": 1}, "384 diffusion substeps"),
+        (Darcy, {"smoothing": -0.1}, "smoothing must be from"),
+        (Turbulence, {"viscosity": 1e-5}, "solving_resolution of at least 88"),
+        (Turbulence, {"forcing_periods": 16}, "solving_resolution of at least 49"),
+        (DiffusionReaction, {"instants": 1}, "instants must be from 8"),
     ],
 )
 def test_bad_settings_are_refused_in_one_line(kind, settings, message):

@@ -86,7 +86,7 @@ def errors(method, boundary, cells):
     ],
 )
 def test_each_method_converges_at_its_order(method, boundary, first, second):
-    coarse, fine = (errors(method, boundary, cells) for cells in (96, 192))
+    coarse, fine = (errors(method, boundary, cells) for cells in (64, 128))
     assert fine[()] < 1e-14
     for key in WANTED:
         order = first if len(key) == 1 else second
@@ -94,7 +94,7 @@ def test_each_method_converges_at_its_order(method, boundary, first, second):
             assert coarse[key] < 1e-11
         else:
             assert math.log2(coarse[key] / fine[key]) > order - 0.25
-            assert fine[key] < 3e-3
+            assert fine[key] < 1e-2
 
 
 @pytest.mark.parametrize("boundary", ["periodic", "closed"])

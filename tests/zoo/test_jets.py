@@ -125,6 +125,9 @@ FOLLOWED = {
     "splitting": lambda h: torch.stack(h.unbind(-1)[::-1], 1) * torch.cat(h.chunk(2, -1)[::-1], 1),
     "views": lambda h: h.view(-1, 2, 2).transpose(1, 2).reshape(h.shape).to(h.dtype).roll(1, -1),
     "where": lambda h: torch.where(h > 0, h * h, MATRIX[0]) + (h < 0.1) * h,
+    "a layer read again": lambda h: (z := h @ MATRIX).tanh() * z + z.sigmoid() * z.exp(),
+    "a layer read before": lambda h: (z := h @ MATRIX).sin() * z.tanh(),
+    "a shared activation": lambda h: (a := (h @ MATRIX).tanh()) @ MATRIX + a @ MATRIX.T + (a + 1),
     "dropout at rest": nn.Dropout().eval(),
     "isinstance": lambda h: h.sin() if isinstance(h, torch.Tensor) else h,
 }
@@ -289,14 +292,16 @@ def test_autocast_does_not_reach_the_derivatives():
     assert_agree(found, reverse_mode(network, x, WANTED), tolerance=1e-6)
 
 
-@pytest.mark.parametrize(("name", "width", "threads"), [("mlp", 37, 1), ("siren", 96, 2)])
-def test_large_float32_batches(name, width, threads):
+@pytest.mark.parametrize(
+    ("name", "width", "points", "threads"), [("mlp", 37, 451, 1), ("siren", 97, 1903, 2)]
+)
+def test_large_float32_batches(name, width, points, threads):
     """Large enough for oneDNN and for threads, with elements left over from whole vectors."""
     torch.set_default_dtype(torch.float32)
     network = create(name, in_features=2, out_features=1, width=width, depth=2)
     torch.set_num_threads(threads)
     try:
-        check(network, network.parameters(), shape=(451, 2), tolerance=1e-4)
+        check(network, network.parameters(), shape=(points, 2), tolerance=1e-4)
     finally:
         torch.set_num_threads(1)
 
@@ -324,6 +329,15 @@ def test_the_backward_pass_can_be_differentiated_and_batched():
         (gradient,) = torch.autograd.grad(y.square().sum(), weight, create_graph=True)
         results.append([rows, *torch.autograd.grad(gradient.square().sum(), weight)])
     torch.testing.assert_close(*results)
+
+
+def test_backward_twice_gives_the_same_gradient():
+    network = create("mlp", in_features=2, out_features=1, width=4)
+    y = loss(differentiate(network, torch.rand(4, 2), WANTED))
+    first, second = (
+        torch.autograd.grad(y, list(network.parameters()), retain_graph=True) for _ in range(2)
+    )
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 def test_under_functional_transforms():

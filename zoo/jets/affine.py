@@ -5,12 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from zoo.jets.eager import is_plain
+from zoo.jets.handover import hand_over
 
 #: With fewer multiplications than this, setting oneDNN up costs more than it saves.
 SMALLEST = 2**20
-#: With fewer inputs than this, a weight's gradient is quickest as its transpose.
+#: With fewer inputs or outputs than this, a weight's gradient is quickest as a plain product.
 NARROW = 16
 
 
@@ -45,7 +47,7 @@ class _Affine(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         to_x, to_weight, to_bias = ctx.needs_input_grad
         return (
-            _times(grad, weight.T) if to_x else None,
+            hand_over(_times(grad, weight.T), ctx) if to_x else None,
             _weight_gradient(grad, x, weight) if to_weight else None,
             grad[0].reshape(-1, len(weight)).sum(0) if to_bias else None,
         )
@@ -55,18 +57,19 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
         x.dtype == torch.float32
         and x.numel() * len(weight) >= SMALLEST
-        and min(weight.shape) > 1
+        and weight.shape[1] > 1
         and torch.backends.mkldnn.is_available()
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         and not torch.is_grad_enabled()
-        and is_plain(x)
+        and is_plain(x, weight)
     )
 
 
 def _times(x: Tensor, weight: Tensor) -> Tensor:
     """x Wᵀ."""
     if _suits_onednn(x, weight):
-        return torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), None, "none", [], "")
+        dense = weight if weight.T.is_contiguous() else weight.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x, dense, None, "none", [], "")
     return functional.linear(x, weight)
 
 
@@ -74,7 +77,9 @@ def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """gradᵀ x, summed over streams and points."""
     grad, x = grad.reshape(-1, len(weight)), x.reshape(-1, weight.shape[1])
     if x.shape[1] < NARROW:
-        return (x.T @ grad).T
+        return _times(x.T.contiguous(), grad.T).T
+    if len(weight) < NARROW:
+        return _times(grad.T.contiguous(), x.T)
     if not _suits_onednn(grad, weight.T):
         return grad.T @ x
     # It is the gradient of a 1×1 convolution. For a small one, short images prefetch better.
@@ -85,6 +90,6 @@ def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         for t in (x, grad)
     )
     # Dilation changes nothing at this kernel size, but makes torch choose oneDNN.
-    kernel = torch.nn.grad.conv2d_weight(inputs, (*weight.shape, 1, 1), outputs, dilation=2)
+    kernel = conv2d_weight(inputs, (*weight.shape, 1, 1), outputs, dilation=2)
     kernel = kernel.reshape(weight.shape)
     return kernel if whole == len(x) else kernel.addmm(grad[whole:].T, x[whole:])

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from zoo.jets.calculus import chain_gradient, chain_rule
 from zoo.jets.eager import is_plain
-from zoo.jets.keys import Keys
+from zoo.jets.handover import inherited
+from zoo.jets.jet import Jet
 from zoo.jets.polynomials import Polynomials
 from zoo.jets.slopes import AUTONOMOUS, COMPILABLE, Slopes
 
@@ -21,12 +22,16 @@ def evaluate(polynomials: Polynomials, *operands: Tensor, function: Slopes | Non
     return polynomials(operands, function(operands[0][0]) if function else ())
 
 
-def compose(function: Slopes, z: Tensor, carried: Keys, own: Keys) -> tuple[Tensor, Keys]:
-    """The streams of f(z) and their keys, from those of z."""
-    keys, polynomials = chain_rule(carried, own)
-    if function in AUTONOMOUS and _fusable(z):
-        return _Autonomous.apply(polynomials, chain_gradient(carried, own), function, z), keys
-    return evaluate(polynomials, z, function=function), keys
+def compose(function: Slopes, z: Jet) -> Jet:
+    """f(z), element by element."""
+    keys, polynomials = chain_rule(z.passage.carried, z.keys)
+    streams, owned = z.take() if function in AUTONOMOUS else (z.streams, False)
+    if function in AUTONOMOUS and _fusable(streams):
+        gradient = chain_gradient(z.passage.carried, z.keys)
+        h = _Autonomous.apply(streams, owned, polynomials, gradient, function)
+    else:
+        h = evaluate(polynomials, streams, function=function)
+    return Jet(h, keys, z.passage, z.sources)
 
 
 def _fusable(first: Tensor, *others: Tensor) -> bool:
@@ -54,7 +59,11 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         gradient, sizes, saved = ctx.polynomials.gradient, ctx.polynomials.sizes, ctx.saved_tensors
         operands, computed = [*saved[: len(sizes)], grad], saved[len(sizes) :]
-        return None, None, *_run(gradient, ctx.function, operands, sizes, computed)
+        return (
+            None,
+            None,
+            *_run(gradient, ctx.function, operands, sizes, computed, inherited(grad, ctx)),
+        )
 
 
 class _Autonomous(torch.autograd.Function):
@@ -62,16 +71,22 @@ class _Autonomous(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, polynomials: Polynomials, gradient: Polynomials, function: Slopes, z: Tensor
+        ctx: Any,
+        z: Tensor,
+        owned: bool,
+        polynomials: Polynomials,
+        gradient: Polynomials,
+        function: Slopes,
     ) -> Tensor:
-        (h,) = _run(polynomials, function, [z])
+        (h,) = _run(polynomials, function, [z], spare=z if owned else None)
         ctx.gradient, ctx.function = gradient, AUTONOMOUS[function]
         ctx.save_for_backward(h)
         return h
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, None, *_run(ctx.gradient, ctx.function, [*ctx.saved_tensors, grad])
+        operands, spare = [*ctx.saved_tensors, grad], inherited(grad, ctx)
+        return *_run(ctx.gradient, ctx.function, operands, spare=spare), None, None, None, None
 
 
 def _run(
@@ -80,8 +95,12 @@ def _run(
     operands: Sequence[Tensor],
     sizes: Sequence[int] = (),
     computed: Sequence[Tensor] = (),
+    spare: Tensor | None = None,
 ) -> Sequence[Tensor]:
-    """The results, as one stack or in stacks of the given sizes. `computed` are known slopes."""
+    """The results, as one stack or in stacks of the given sizes.
+
+    `computed` are known slopes, and `spare` is an operand that may be overwritten.
+    """
     sizes = sizes or [len(polynomials.sums)]
     # A backward pass may itself be recorded, or batched.
     if torch.is_grad_enabled() or not is_plain(operands[-1]):
@@ -89,7 +108,9 @@ def _run(
 
     from zoo.jets import loop
 
-    results = [operands[0].new_empty(size, *operands[0].shape[1:]) for size in sizes]
+    fits = spare is not None and spare.is_contiguous() and spare.shape[0] == sizes[0]
+    results = [spare.detach()] if spare is not None and fits else []
+    results += [operands[0].new_empty(n, *operands[0].shape[1:]) for n in sizes[len(results) :]]
     slopes = [x.contiguous() for x in computed] or function or []
     loop.run(polynomials, slopes, [x.contiguous() for x in operands], results)
     return results

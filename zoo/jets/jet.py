@@ -36,27 +36,52 @@ class Jet(Tensor):
     """Looks like a tensor, but holds no data of its own, so nothing can read it except by a rule.
 
     Attributes:
-        streams: (len(keys), *shape): the value, then the derivatives that are not known to be zero.
-        keys: What each stream is.
+        keys: What each of the streams is.
         sources: If known, the one input axis that each feature depends on.
     """
 
-    streams: Tensor
     keys: Keys
     passage: Passage
     sources: tuple[int, ...] | None
+    _streams: Tensor | None
+    _remake: Callable[[], Tensor] | None
 
     def __new__(
-        cls, streams: Tensor, keys: Keys, passage: Passage, sources: tuple[int, ...] | None = None
+        cls,
+        streams: Tensor,
+        keys: Keys,
+        passage: Passage,
+        sources: tuple[int, ...] | None = None,
+        remake: Callable[[], Tensor] | None = None,
     ) -> "Jet":
         jet = Tensor._make_wrapper_subclass(
             cls, streams.shape[1:], dtype=streams.dtype, device=streams.device
         )
-        jet.streams, jet.keys, jet.passage, jet.sources = streams, keys, passage, sources
+        jet.keys, jet.passage, jet.sources = keys, passage, sources
+        jet._streams, jet._remake = streams, remake
         return jet
 
-    def __init__(self, *_: Any) -> None:
+    def __init__(self, *_: Any, **__: Any) -> None:
         pass
+
+    @property
+    def streams(self) -> Tensor:
+        """(len(keys), *shape): the value, then the derivatives that are not known to be zero."""
+        if self._streams is None:
+            assert self._remake
+            self._streams = self._remake()
+        self._remake = None
+        return self._streams
+
+    def take(self) -> tuple[Tensor, bool]:
+        """The streams, and whether the caller may overwrite them.
+
+        It may if nothing has read them yet, and they can be made again for whatever does later.
+        """
+        if self._remake is None or self._streams is None:
+            return self.streams, False
+        streams, self._streams = self._streams, None
+        return streams, True
 
     def like(self, streams: Tensor, keys: Keys | None = None, *, local: bool = False) -> "Jet":
         """A result computed from this jet; `local` if each element comes from the same one here."""

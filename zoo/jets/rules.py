@@ -75,14 +75,9 @@ def _parts(x: Tensor) -> tuple[Tensor, Keys]:
 # Element-wise functions
 
 
-def _compose(x: Jet, function: slopes.Slopes) -> Jet:
-    _require(x.streams.is_floating_point())
-    return x.like(*compose(function, x.streams, x.passage.carried, x.keys), local=True)
-
-
 def _elementwise(function: slopes.Slopes, _: Callable, x: Jet, *, inplace: bool = False) -> Jet:
     _require(not inplace)
-    return _compose(x, function)
+    return compose(function, x)
 
 
 for _name in ("tanh", "sigmoid", "sin", "cos", "exp", "log", "relu", "silu"):
@@ -94,19 +89,19 @@ for _name, _exponent in {"square": 2, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": 
 @_rule("gelu")
 def _gelu(_: Callable, x: Jet, approximate: str = "none") -> Jet:
     _require(approximate == "none")
-    return _compose(x, slopes.gelu)
+    return compose(slopes.gelu, x)
 
 
 @_rule("softplus")
 def _softplus(_: Callable, x: Jet, beta: float = 1, threshold: float = 20) -> Jet:
     _require((beta, threshold) == (1, 20))
-    return _compose(x, slopes.softplus)
+    return compose(slopes.softplus, x)
 
 
 @_rule("pow __pow__")
 def _power(_: Callable, x: Jet, exponent: float) -> Jet:
     _require(isinstance(exponent, int | float))
-    return _compose(x, functools.partial(slopes.power, exponent))
+    return compose(functools.partial(slopes.power, exponent), x)
 
 
 # Arithmetic
@@ -159,7 +154,7 @@ def _add_product(_: object, c: Tensor, a: Tensor, b: Tensor, *, value: float = 1
 @_rule("div true_divide __truediv__")
 def _divide(_: object, a: Any, b: Any) -> Jet:
     if type(b) is Jet:
-        return _multiply(_, a, _compose(b, functools.partial(slopes.power, -1)))
+        return _multiply(_, a, compose(functools.partial(slopes.power, -1), b))
     return a.like(_lifted(a, b) / b, local=True)
 
 
@@ -172,7 +167,8 @@ def _divide_into(_: object, a: Operand, b: Operand) -> Jet:
 def _linear(_: object, x: Jet, weight: Tensor, bias: Tensor | None = None) -> Jet:
     _constant(weight, bias)
     _require(weight.dim() == 2 and _rank(x) and (bias is None or bias.shape == weight.shape[:1]))
-    return x.like(affine(x.streams, weight, bias))
+    make = functools.partial(affine, x.streams, weight, bias)
+    return Jet(make(), x.keys, x.passage, remake=make)
 
 
 @_rule("matmul __matmul__ mm bmm")
@@ -234,11 +230,12 @@ def _index(function: Callable, x: Jet, index: Any) -> Any:
     of_features = parts[:-1] == (...,) or parts[:-1] == (slice(None),) * (_rank(x) - 1)
     if x.sources is None or not (parts and of_features and type(parts[-1]) in (int, slice)):
         return x.like(streams)
-    sliced = isinstance(parts[-1], slice)
-    sources = x.sources[parts[-1]] if sliced else (x.sources[parts[-1]],)
+    picked = x.sources[parts[-1]]
+    sources = picked if isinstance(picked, tuple) else (picked,)
     kept = [i for i, key in enumerate(x.keys) if _depends(key, sources)]
     streams = streams if len(kept) == len(x.keys) else streams[kept]
-    return Jet(streams, tuple(x.keys[i] for i in kept), x.passage, sources if sliced else None)
+    keys = tuple(x.keys[i] for i in kept)
+    return Jet(streams, keys, x.passage, sources if sources is picked else None)
 
 
 def _depends(key: Key, sources: tuple[int, ...]) -> bool:

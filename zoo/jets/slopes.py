@@ -102,7 +102,11 @@ def _quadratic(a: float, b: float, c: float) -> Slopes:
 
 
 #: For the functions with f′ = q(f), the slopes of q. Their backward pass needs no input.
-AUTONOMOUS = {tanh: _quadratic(-1, 0, 1), sigmoid: _quadratic(-1, 1, 0), exp: _quadratic(0, 1, 0)}
+AUTONOMOUS: dict[Slopes, Slopes] = {
+    tanh: _quadratic(-1, 0, 1),
+    sigmoid: _quadratic(-1, 1, 0),
+    exp: _quadratic(0, 1, 0),
+}
 
 #: These use nothing that `Lanes` lacks, so a compiled loop can compute them as it goes.
 COMPILABLE = {tanh, sigmoid, sin, cos, exp, silu}

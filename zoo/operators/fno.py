@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from zoo.budget import count_parameters
 from zoo.errors import InputError, require_range
 from zoo.fields import Boundary
 from zoo.jets import push
@@ -138,9 +139,13 @@ class FNO(GridOperator):
         return {key: self._fold(found[key]) for key in keys}
 
     def _parts(self, values: Tensor) -> Sequence[Tensor]:
-        """The batch, in parts of about `PART` hidden values on a CPU."""
+        """The batch, in parts of about `PART` hidden values on a CPU.
+
+        Each part costs a pass over the weights, so it is no smaller than those of a layer.
+        """
         sample = math.prod(values.shape[1:-1]) * self.frames * self.hidden.out_features
-        count = min(len(values), round(len(values) * sample / PART))
+        part = max(PART, count_parameters(self.layers[0]))
+        count = min(len(values), round(len(values) * sample / part))
         return values.tensor_split(count) if values.is_cpu and count > 1 else [values]
 
     def _before_last_layer(self, v: Tensor) -> tuple[Tensor, FourierSeries]:

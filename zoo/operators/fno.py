@@ -110,8 +110,10 @@ class FNO(GridOperator):
         self.last = Dense(hidden, out_channels // self.frames)
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs = []
-        for part in self._parts(self.values(x)):
+        values, outputs = self.values(x), []
+        # Each part costs a pass over the weights, so it is no smaller than those of a layer.
+        size = max(PART, count_parameters(self.layers[0]))
+        for part in values.tensor_split(self._parts(values, self.frames, size)):
             v, series = self._before_last_layer(part)
             outputs.append(self._decode(self.layers[-1](v, series)))
         return self._fold(torch.cat(outputs))
@@ -127,6 +129,10 @@ class FNO(GridOperator):
         v, series = self._before_last_layer(self.values(x))
         layer = self.layers[-1]
         assert isinstance(layer, FourierLayer)
+
+        def decode(v: Tensor) -> Tensor:
+            return self.last(self.gate(self.hidden(v)))
+
         with full_precision(v):
             v = v.to(self.last.weight.dtype)
             spectrum = layer.mixing(series.analyse(v))
@@ -135,18 +141,15 @@ class FNO(GridOperator):
             if layer.pointwise is not None:
                 local = layer.pointwise(v)
                 given = {key: y + self._derivative(local, key) for key, y in given.items()}
-            found = push(self._decode, given, keys)
-        return {key: self._fold(found[key]) for key in keys}
+            count = self._parts(v, len(given), PART)
+            parts = zip(*(y.chunk(count) for y in given.values()), strict=True)
+            found = [push(decode, dict(zip(given, part, strict=True)), keys) for part in parts]
+        return {key: self._fold(torch.cat([part[key] for part in found])) for key in keys}
 
-    def _parts(self, values: Tensor) -> Sequence[Tensor]:
-        """The batch, in parts of about `PART` hidden values on a CPU.
-
-        Each part costs a pass over the weights, so it is no smaller than those of a layer.
-        """
-        sample = math.prod(values.shape[1:-1]) * self.frames * self.hidden.out_features
-        part = max(PART, count_parameters(self.layers[0]))
-        count = min(len(values), round(len(values) * sample / part))
-        return values.tensor_split(count) if values.is_cpu and count > 1 else [values]
+    def _parts(self, v: Tensor, copies: int, size: int) -> int:
+        """How many parts of the batch keep `copies` of the hidden values near `size`, on a CPU."""
+        values = math.prod(v.shape[:-1]) * copies * self.hidden.out_features
+        return max(1, min(len(v), round(values / size))) if v.is_cpu else 1
 
     def _before_last_layer(self, v: Tensor) -> tuple[Tensor, FourierSeries]:
         if self.frames > 1:

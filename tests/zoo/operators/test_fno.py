@@ -115,11 +115,12 @@ def test_the_default_has_the_papers_spectral_weights():
 
 def test_a_batch_in_parts_gives_the_same(monkeypatch):
     network, x = build([C, P]), torch.randn(5, 2, 6, 7, **DOUBLE)
-    whole, calls = network(x), []
+    whole, calls = network.differentiate(x, [(0, 1)]), []
     monkeypatch.setattr(fno, "PART", 600)
     network.lift.register_forward_hook(lambda _, inputs, y: calls.append(len(y)))
-    assert_close(network(x), whole)
+    assert_close(network(x), whole[()])
     assert calls == [2, 2, 1]
+    assert_close(network.differentiate(x, [(0, 1)]), whole)
 
 
 @pytest.mark.parametrize(("boundary", "tolerance"), [(C, 3e-3), (P, 1e-9)])

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from zoo.budget import count_flops, count_parameters, match_width
 from zoo.errors import InputError
+from zoo.jets import propagation
 from zoo.registry import create
 
 SMALL = {
@@ -126,6 +127,13 @@ def test_derivatives_are_float32_under_autocast_and_exist_in_inference_mode(name
     assert found.dist(expected) < 0.05 * expected.norm()
     with pytest.raises(InputError, match="no derivative"):
         network.differentiate(x, [(2,)])
+
+
+@pytest.mark.parametrize("name", ["fno", "deeponet"])
+def test_derivatives_do_not_fall_back_on_nested_autograd(name, monkeypatch):
+    monkeypatch.setattr(propagation, "nested", lambda *_: pytest.fail("jets could not follow"))
+    network = build(name, width=16, boundaries=["closed", "periodic"])
+    assert network.differentiate(torch.randn(2, 3, 9, 8), [(0,), (1, 1)])[1, 1].requires_grad
 
 
 @every_network

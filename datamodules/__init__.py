@@ -7,14 +7,15 @@ from datamodules.generation import generate, list_datasets
 from datamodules.store import Store
 
 if TYPE_CHECKING:
+    from datamodules.collocation import Collocation
+    from datamodules.simulations import Simulations
     from datamodules.tetris import Tetris
-    from datamodules.trajectories import Trajectories
 
-__all__ = ["Store", "Tetris", "Trajectories", "generate", "list_datasets"]
+__all__ = ["Collocation", "Simulations", "Store", "Tetris", "generate", "list_datasets"]
 
 
 def __getattr__(name: str) -> Any:
     # Lightning takes seconds to import, which generating and predicting have no need to pay.
-    if name in ("Tetris", "Trajectories"):
+    if name in ("Collocation", "Simulations", "Tetris"):
         return getattr(importlib.import_module(f"datamodules.{name.lower()}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

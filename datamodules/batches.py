@@ -27,6 +27,8 @@ class Windows(NamedTuple):
     """The next frames, (window, horizon, moving, *grid)."""
     weight: float
     """The factor on this share's mean loss that gives all windows of all batches equal weight."""
+    extra: "Windows | None" = None
+    """Further inputs, which have no target."""
 
 
 def rank_and_ranks() -> tuple[int, int]:
@@ -41,11 +43,20 @@ class TrainingBatches:
     An epoch shuffles the trajectories, takes them in groups small enough to read whole, and
     shuffles the windows of each group. The groups depend on the data's shape only, so held and
     streamed data give the same batches, and any number of ranks shares the same global batch.
+    Each batch carries one of the `extra` batches too.
     """
 
     def __init__(
-        self, subset: Subset, *, history: int, horizon: int, batch_size: int, seed: int
+        self,
+        subset: Subset,
+        *,
+        history: int,
+        horizon: int,
+        batch_size: int,
+        seed: int,
+        extra: "TrainingBatches | None" = None,
     ) -> None:
+        self.extra = extra
         self.subset = subset
         self.history = history
         self.length = history + horizon
@@ -92,6 +103,7 @@ class TrainingBatches:
         rank, ranks = rank_and_ranks()
         if self.batch_size < ranks:
             raise InputError(f"a batch of {self.batch_size} is too small for {ranks} ranks")
+        extra = self.extra._batches_from(step) if self.extra else itertools.repeat(None)
         plan, ahead = itertools.tee(self._plan_from(step))
         blocks = self.subset.blocks(group for group, _ in ahead)
         for (_, batches), (frames, static) in zip(plan, blocks, strict=True):
@@ -104,7 +116,7 @@ class TrainingBatches:
                 window = frames[sample[:, None], start[:, None] + offsets]
                 weight = len(batch[rank::ranks]) * ranks / self.batch_size
                 past, future = window.tensor_split([self.history], dim=1)
-                yield Windows(past, static[sample], future, weight)
+                yield Windows(past, static[sample], future, weight, next(extra))
 
 
 class EvaluationBatches:

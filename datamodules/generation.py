@@ -67,7 +67,8 @@ class Generator:
     @property
     def trajectory_bytes(self) -> int:
         fields = self.solver.fields
-        return 4 * len(self.solver.times) * len(fields.moving) * math.prod(fields.shape)
+        own = fields.variables if fields.steady else fields.moving
+        return 4 * len(self.solver.times) * len(own) * math.prod(fields.shape)
 
     @property
     def cached_path(self) -> Path:

@@ -10,7 +10,7 @@ import xarray as xr
 from torch import Tensor
 
 from zoo import labelled
-from zoo.errors import InputError, require_range
+from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.files import require_version
 
@@ -26,7 +26,7 @@ READ_ERRORS = (ValueError, KeyError, TypeError, OSError, RuntimeError)
 
 
 class Block(NamedTuple):
-    """Whole trajectories in physical units."""
+    """Whole trajectories in physical units. A steady problem's targets are its one frame."""
 
     frames: Tensor
     """(sample, time, moving, *grid)"""
@@ -40,18 +40,25 @@ class Store:
     Args:
         source: The path of a Zarr store, or a dataset laid out like one.
         fields: A model's fields, which the store must serve. By default, the store's own.
+        any_resolution: Whether that model serves any grid on its domain.
     """
 
-    def __init__(self, source: str | Path | xr.Dataset, *, fields: Fields | None = None) -> None:
+    def __init__(
+        self,
+        source: str | Path | xr.Dataset,
+        *,
+        fields: Fields | None = None,
+        any_resolution: bool = False,
+    ) -> None:
         self.name = "the dataset" if isinstance(source, xr.Dataset) else str(source)
-        self.dataset = source if isinstance(source, xr.Dataset) else _open(Path(source))
+        self.dataset = source if isinstance(source, xr.Dataset) else open_store(Path(source))
         version = self.dataset.attrs.get(VERSION_KEY, FORMAT_VERSION)
         require_version(self.name, version, FORMAT_VERSION)
         try:
             self._require_dimensions()
             if fields is not None:
-                labelled.require_fields(self.dataset, fields)
-            self.fields = fields or labelled.describe(self.dataset)
+                fields = labelled.served(self.dataset, fields, any_resolution=any_resolution)
+            self.fields: Fields = fields or labelled.describe(self.dataset)
             marked = COMPLETE in self.dataset.coords
             self.complete = self.dataset[COMPLETE].values if marked else np.ones(len(self), bool)
         except READ_ERRORS as error:
@@ -62,7 +69,7 @@ class Store:
 
     @property
     def frames(self) -> int:
-        return self.dataset.sizes["time"]
+        return self.dataset.sizes.get("time", 1)
 
     @property
     def trajectory_bytes(self) -> int:
@@ -88,7 +95,8 @@ class Store:
                 )
         names = [variable.name for variable in self.fields.variables]
         try:
-            chosen = self.dataset[names].isel(sample=list(samples), time=times).compute()
+            where = {"sample": list(samples), "time": times}
+            chosen = self.dataset[names].isel(where, missing_dims="ignore").compute()
         except READ_ERRORS as error:
             if len(samples) == 1:
                 raise InputError(f"{self.name}: sample {samples[0]} is damaged: {error}") from error
@@ -106,9 +114,8 @@ class Store:
 
     def _require_dimensions(self) -> None:
         sizes = self.dataset.sizes
-        for name in ("sample", "time"):
-            if name not in sizes:
-                raise InputError(f"no {name!r} dimension among ({', '.join(map(str, sizes))})")
+        if "sample" not in sizes:
+            raise InputError(f"no 'sample' dimension among ({', '.join(map(str, sizes))})")
         if not 0 < len(self) <= MOST_SAMPLES:
             raise InputError(f"a store holds 1 to {MOST_SAMPLES:,} samples, not {len(self):,}")
         values = sum(
@@ -120,8 +127,6 @@ class Store:
 
 
 def require_frames(name: str, frames: int, history: int, horizon: int) -> None:
-    require_range("history", history, 1)
-    require_range("horizon", horizon, 1)
     if frames < history + horizon:
         raise InputError(
             f"{name} has {frames} frames, too few for a history of {history} and {horizon} to "
@@ -129,7 +134,7 @@ def require_frames(name: str, frames: int, history: int, horizon: int) -> None:
         )
 
 
-def _open(path: Path) -> xr.Dataset:
+def open_store(path: Path) -> xr.Dataset:
     path = path.expanduser()
     if not path.exists():
         nearby = sorted(other.name for other in path.parent.glob("*.zarr"))[:5]

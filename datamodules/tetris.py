@@ -6,12 +6,12 @@ from typing import Any
 import xarray as xr
 
 from datamodules.generation import generate
+from datamodules.simulations import Simulations
 from datamodules.store import Store
-from datamodules.trajectories import Trajectories
 
 
-class Tetris(Trajectories):
-    """`Trajectories` with four frames in and the next four out.
+class Tetris(Simulations):
+    """`Simulations` with four frames in and the next four out.
 
     Args:
         store: By default, `samples` scenes generated into the cache folder.

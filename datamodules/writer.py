@@ -31,7 +31,10 @@ def create_store(
     description: dict[str, Any],
     samples_per_chunk: int,
 ) -> None:
-    """A store of no samples. It appears at `path` whole or not at all."""
+    """A store of no samples. It appears at `path` whole or not at all.
+
+    `static` has the values of those variables that all samples share.
+    """
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
         partial = Path(scratch, "store")
         group = zarr.create_group(partial, attributes={VERSION_KEY: FORMAT_VERSION} | description)
@@ -45,23 +48,27 @@ def create_store(
             add(name, dims, marks, data=data, chunks=data.shape, fill_value=np.nan)
 
         time_marks = {"units": fields.time_units} if fields.time_units else {}
-        add_values("time", ["time"], time_marks, np.asarray(times, float))
+        if not fields.steady:
+            add_values("time", ["time"], time_marks, np.asarray(times, float))
         for axis in fields.axes:
             add_values(axis.name, [axis.name], attributes(axis), np.array(axis.coordinates))
-        for variable in fields.static:
-            values = static[variable.name]
-            add_values(variable.name, fields.dimensions, attributes(variable), values)
         marks = {"shape": (0,), "chunks": (MARKS_PER_CHUNK,)}
         add("sample", ["sample"], {}, dtype="int64", fill_value=-1, **marks)
         add(COMPLETE, ["sample"], {}, dtype="bool", fill_value=False, **marks)
-        trajectory = (len(times), *fields.shape)
-        for variable in fields.moving:
+        for variable in fields.variables:
+            if variable.name in static:
+                values = static[variable.name]
+                add_values(variable.name, fields.dimensions, attributes(variable), values)
+                continue
+            sizes = {"time": len(times)} if variable.role == "moving" else {}
+            if variable.role != "parameter":
+                sizes |= zip(fields.dimensions, fields.shape, strict=True)
             add(
                 variable.name,
-                ["sample", "time", *fields.dimensions],
+                ["sample", *sizes],
                 attributes(variable) | {"coordinates": COMPLETE},
-                shape=(0, *trajectory),
-                chunks=(samples_per_chunk, *trajectory),
+                shape=(0, *sizes.values()),
+                chunks=(samples_per_chunk, *sizes.values()),
                 dtype="float32",
                 fill_value=np.nan,
             )

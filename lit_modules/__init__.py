@@ -1,7 +1,9 @@
 """LightningModules and their metrics."""
 
+from lit_modules.field_learning import FieldLearning
 from lit_modules.metrics import FieldErrors
+from lit_modules.physics_informed import PhysicsInformed
+from lit_modules.refinement import refine
 from lit_modules.scoring import score
-from lit_modules.stepping import TimeStepping
 
-__all__ = ["FieldErrors", "TimeStepping", "score"]
+__all__ = ["FieldErrors", "FieldLearning", "PhysicsInformed", "refine", "score"]

@@ -1,6 +1,7 @@
 """The forecasts that any trained model has to beat, and the error that none can."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -8,15 +9,16 @@ from torch import Tensor
 from datamodules.batches import EvaluationBatches
 from datamodules.generation import without_noise
 from lit_modules.scoring import Forecaster
-from zoo.stepper import Stepper
+from zoo.grid_model import GridModel
+from zoo.interpolation import Method, refine
+from zoo.task import Task
 
 
 @dataclass
 class Persistence:
     """The last frame, for ever."""
 
-    history: int
-    horizon: int
+    task: Task
 
     def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor:
         return frames[:, -1:].expand(-1, steps, *frames.shape[2:])
@@ -26,8 +28,7 @@ class Persistence:
 class Mean:
     """The training mean at each grid point, (moving, *grid), whatever came before."""
 
-    history: int
-    horizon: int
+    task: Task
     frame: Tensor
 
     def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor:
@@ -38,19 +39,29 @@ class Mean:
 class ConstantVelocity:
     """The change between the last two frames, for ever."""
 
-    history: int
-    horizon: int
+    task: Task
 
     def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor:
         change = frames[:, -1] - frames[:, -2]
         return torch.stack([frames[:, -1] + (step + 1) * change for step in range(steps)], dim=1)
 
 
+@dataclass
+class Interpolation:
+    """The coarse frame, interpolated."""
+
+    task: Task
+    method: Method
+
+    def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor:
+        return refine(frames, self.task.upscale, self.task.fields.boundaries, self.method)
+
+
 class NoiseFloor:
     """An oracle, which finds its past among the noisy trajectories and gives their clean future."""
 
-    def __init__(self, history: int, horizon: int, noisy: Tensor, clean: Tensor) -> None:
-        self.history, self.horizon, self.clean = history, horizon, clean
+    def __init__(self, task: Task, noisy: Tensor, clean: Tensor) -> None:
+        self.task, self.clean = task, clean
         self.places = {
             frame.tobytes(): (sample, time)
             for sample, trajectory in enumerate(noisy.numpy())
@@ -62,18 +73,16 @@ class NoiseFloor:
         return torch.stack([self.clean[i, t + 1 : t + 1 + steps] for i, t in places]).to(frames)
 
 
-def baselines(model: Stepper, batches: EvaluationBatches) -> dict[str, Forecaster]:
+def baselines(model: GridModel, batches: EvaluationBatches) -> dict[str, Forecaster]:
     """Those that apply to this model's task, on these trajectories."""
-    window, store, samples = (
-        (model.history, model.horizon),
-        batches.subset.store,
-        batches.subset.samples,
-    )
-    found: dict[str, Forecaster] = {"persistence": Persistence(*window)}
-    if "mean_frame" in model.kept:
-        found["mean"] = Mean(*window, model.kept["mean_frame"])
-    if model.fields.particles and model.history > 1:
-        found["constant-velocity"] = ConstantVelocity(*window)
-    if (clean := without_noise(store, samples)) is not None:
-        found["noise-floor"] = NoiseFloor(*window, store.read(samples).frames, clean)
+    task, store, samples = model.task, batches.subset.store, batches.subset.samples
+    if task.upscale > 1:
+        return {method: Interpolation(task, method) for method in get_args(Method)}
+    found: dict[str, Forecaster] = {"persistence": Persistence(task)} if task.history else {}
+    if "mean_frame" in model.kept and store.fields.shape == task.fields.shape:
+        found["mean"] = Mean(task, model.kept["mean_frame"])
+    if task.fields.particles and task.history > 1:
+        found["constant-velocity"] = ConstantVelocity(task)
+    if task.history and (clean := without_noise(store, samples)) is not None:
+        found["noise-floor"] = NoiseFloor(task, store.read(samples).frames, clean)
     return found

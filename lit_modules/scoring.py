@@ -8,15 +8,25 @@ from torch import Tensor, nn
 
 from datamodules.store import Block
 from lit_modules.metrics import FieldErrors
+from zoo.interpolation import coarsen
+from zoo.task import Task
 
 
 class Forecaster(Protocol):
-    """A `zoo.Stepper` or a baseline."""
+    """A model on a grid, or a baseline."""
 
-    history: int
-    horizon: int
+    @property
+    def task(self) -> Task: ...
 
     def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor: ...
+
+
+def given(task: Task, past: Tensor, static: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """What a model sees of a window: its past or, in super-resolution, its coarsened target."""
+    if task.upscale == 1:
+        return past, static
+    axes = len(task.fields.axes)
+    return coarsen(target, task.upscale, axes), coarsen(static, task.upscale, axes)
 
 
 class ForecastErrors(nn.Module):
@@ -38,9 +48,10 @@ class ForecastErrors(nn.Module):
     @torch.no_grad()
     def update(self, model: Forecaster, block: Block) -> None:
         frames, static = (part.to(self.one_step.device) for part in block)
-        future = frames[:, model.history :]
+        task = model.task
+        future = frames[:, task.history :]
         length = min(self.rollout_steps, future.shape[1])
-        step = model.horizon
+        step = task.horizon
         # Scores are those of the model as it is loaded, whatever the precision of training.
         with (
             torch.autocast(frames.device.type, enabled=False),
@@ -49,8 +60,8 @@ class ForecastErrors(nn.Module):
             for start in range(future.shape[1] - min(step, length or step) + 1):
                 rolls = length > 0 and start + length <= future.shape[1]
                 truth = future[:, start : start + max(step, length * rolls)]
-                past = frames[:, start : start + model.history]
-                guess = model.rollout(past, static, steps=truth.shape[1]) if len(past) else truth
+                seen = given(task, frames[:, start : start + task.history], static, truth)
+                guess = model.rollout(*seen, steps=truth.shape[1]) if len(truth) else truth
                 if truth.shape[1] >= step:
                     self.one_step.update(*(part[:, :step].flatten(0, 1) for part in (guess, truth)))
                 if rolls:
@@ -76,7 +87,8 @@ def score(
     device: torch.device | str = "cpu",
 ) -> dict[str, float]:
     """The `ForecastErrors` of a model that is on `device` and in evaluation mode."""
-    errors = ForecastErrors(scale, rollout_steps=rollout_steps).to(device)
+    steps = rollout_steps * model.task.steps_in_time
+    errors = ForecastErrors(scale, rollout_steps=steps).to(device)
     for block in blocks:
         errors.update(model, block)
     return errors.collect()

@@ -73,7 +73,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     def command(name: str, text: str, epilog: str | None = None) -> Any:
         return commands.add_parser(name, help=text, description=text, epilog=epilog).add_argument
 
-    command("list", "List the recipes, models, datasets and checkpoints.")
+    command("list", "List the recipes, models, datasets, problems and checkpoints.")
 
     add = command(
         "run", "Run a recipe: generate its data, train what is missing, and report.", OVERRIDES
@@ -102,7 +102,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     add("dataset", metavar="DATASET")
     add("--out", type=path, required=True, metavar="STORE")
     add("--samples", type=int, default=80, metavar="N", help="default: 80")
-    add("--resolution", type=int, metavar="R", help="rows of the grid; default: 32")
+    add("--resolution", type=int, metavar="R", help="rows of the grid; default: the dataset's")
     add("--seed", type=int, default=0, metavar="S")
     add("--devices", type=int, metavar="N", help="GPUs, or else CPU cores; default: all")
 
@@ -110,8 +110,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     add("--config", type=path, metavar="FILE")
     add("--model", metavar="NAME", help="a network, or a checkpoint to fine-tune")
     add("--data", metavar="STORE")
+    add("--problem", metavar="NAME", help="a PDE for a coordinate network, or its class path")
     add("--out", type=path, metavar="DIR")
-    add("--steps", type=int, metavar="N", help="default: 2000")
+    add("--steps", type=int, metavar="N", help="default: 2000, and 300 for a problem")
     add("--epochs", type=int, metavar="N")
     add("--seed", "--seed_everything", type=int, metavar="S")
     add("--name", help="the model's name in tables and plots")
@@ -122,7 +123,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     def with_checkpoint(name: str, text: str) -> Any:
         add = command(name, text)
         add("checkpoint", metavar="CHECKPOINT", help="a zoo name or a run folder")
-        add("--data", required=True, metavar="STORE")
+        add("--data", required=name == "predict", metavar="STORE")
         add("--network", metavar="CLASS", help="the class path of a network of your own")
         return add
 
@@ -131,11 +132,13 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     )
     add("--split", choices=("unseen", "train", "validation", "all"), default="unseen")
     add("--steps", type=int, metavar="N", help="the rollout's length; default: as in training")
+    add("--problem", metavar="CLASS", help="for a solution: the class path of your own problem")
     add("--json", action="store_true")
 
-    add = with_checkpoint("predict", "Write the frames that follow a store's to a new store.")
+    add = with_checkpoint("predict", "Write a model's forecasts or solutions to a new store.")
     add("--out", type=path, required=True, metavar="STORE")
-    add("--steps", type=int, default=5, metavar="N", help="default: 5")
+    add("--steps", type=int, metavar="N", help="frames to forecast; default: 5")
+    add("--refine", type=int, metavar="N", help="first lower each sample's PDE loss, for N steps")
     add("--after", type=int, metavar="N", help="start after the first N frames; default: the last")
     add("--animate", type=path, metavar="FILE.gif", help="also animate the first sample")
 

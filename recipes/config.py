@@ -8,19 +8,21 @@ import os
 import warnings
 from argparse import Namespace
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jsonargparse
 import torch
-from lightning import Trainer
+from lightning import LightningDataModule, LightningModule, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+from datamodules.collocation import Collocation
 from datamodules.devices import count_gpus
-from datamodules.trajectories import Trajectories
-from lit_modules import TimeStepping
+from datamodules.simulations import Simulations
+from lit_modules import FieldLearning, PhysicsInformed
 from recipes.networks import Network
 from recipes.options import (
     as_mapping,
@@ -37,28 +39,55 @@ from zoo.errors import InputError, require_range
 
 Config = dict[str, Any]
 
-DEFAULT_STEPS = 2000
-PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+PRECISION_NAMES = {"64": "64-true", "32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 UNSET = (("max_steps", -1), ("max_epochs", None))
-DECIDED = ("stepper", "scale", "seed")
+DECIDED = ("model", "solution", "scale", "seed")
 """Arguments of the model and the data that a run decides."""
 
 GROUPS: dict[str, type] = {"trainer": Trainer, "wandb": Tracking}
-CLASSES: dict[str, type] = {"model": TimeStepping, "data": Trajectories}
+CLASSES = ("model", "data")
 SECTIONS = ("name", "seed_everything", "network", "model", "data", "trainer", "wandb")
 SHORTHANDS = {
     "name": "name",
     "seed": "seed_everything",
     "data": "data.store",
+    "problem": "data.problem",
     "steps": "trainer.max_steps",
     "epochs": "trainer.max_epochs",
     "devices": "trainer.devices",
     "wandb": "wandb.mode",
 }
-DEFAULTS: Config = {
-    "model": {"class_path": "lit_modules.TimeStepping", "init_args": {}},
-    "data": {"class_path": "datamodules.Trajectories", "init_args": {}},
-}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a config that names a store has for defaults, or one that names a problem."""
+
+    model: type[LightningModule]
+    data: type[LightningDataModule]
+    steps: int
+    precisions: tuple[str, ...]
+
+    @property
+    def defaults(self) -> Config:
+        return {
+            "model": {"class_path": f"lit_modules.{self.model.__name__}", "init_args": {}},
+            "data": {"class_path": f"datamodules.{self.data.__name__}", "init_args": {}},
+        }
+
+
+ON_STORE = Kind(FieldLearning, Simulations, 2000, ("32-true", "bf16-mixed", "16-mixed"))
+ON_PROBLEM = Kind(PhysicsInformed, Collocation, 300, ("64-true", "32-true"))
+
+
+def kind_of(config: Mapping[str, Any]) -> Kind:
+    section = as_mapping(config.get("data", {}), "data")
+    stated = as_mapping(section.get("init_args", {}), "data.init_args")
+    return ON_PROBLEM if "problem" in stated else ON_STORE
+
+
+def data_section(**arguments: Any) -> Config:
+    return {"data": {"init_args": arguments}}
 
 
 def parse_config(content: Mapping[str, Any]) -> Config:
@@ -66,42 +95,46 @@ def parse_config(content: Mapping[str, Any]) -> Config:
 
     The Trainer's section keeps only what was given, with the length and the precision.
     """
-    config = merged(DEFAULTS, content)
-    _require_known(config)
+    kind = kind_of(content)
+    config = merged(kind.defaults, content)
+    _require_known(config, kind)
     if config.get("wandb", {}).get("mode") is False:  # YAML reads a bare off as false.
         config = merged(config, {"wandb": {"mode": "off"}})
     network = Network.read(config.pop("network", {}), "network")
-    if network.checkpoint:
+    if network.checkpoint and kind is ON_STORE:
         stored = checkpoint.read_description(network.checkpoint)
-        window = {key: stored[key] for key in ("history", "horizon")}
-        config = merged({"data": {"init_args": window}}, config)
-    if "store" not in config["data"]["init_args"]:
-        raise InputError("no data is named: give --data STORE, or data.init_args.store")
+        window = {key: stored[key] for key in ("history", "horizon", "upscale") if key in stored}
+        config = merged(data_section(**window), config)
+    if kind is ON_STORE and "store" not in config["data"]["init_args"]:
+        raise InputError("no data is named: give --data STORE, or --problem NAME for a PDE")
     given = list(config.get("trainer", {}))
     with parser_errors("config"):
-        parsed = _parser().parse_object(json.loads(json.dumps(config, default=str)))
-        config = json.loads(_parser().dump(parsed, format="json", skip_none=False))
-    trainer = {
-        key: value
-        for key, value in config["trainer"].items()
-        if key in given and (key, value) not in UNSET
-    }
-    if "max_steps" not in trainer and "max_epochs" not in trainer:
-        trainer["max_steps"] = DEFAULT_STEPS
-    for key in ("max_steps", "max_epochs", "accumulate_grad_batches"):
-        require_range(key, trainer.get(key, 1), 1)
-    precision = str(trainer.get("precision") or best_precision(trainer.get("accelerator", "auto")))
-    trainer["precision"] = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}.get(
-        precision, precision
-    )
-    if trainer["precision"] not in PRECISIONS:
-        raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision}")
+        parsed = _parser(kind).parse_object(json.loads(json.dumps(config, default=str)))
+        config = json.loads(_parser(kind).dump(parsed, format="json", skip_none=False))
+    trainer = _trainer_section({key: config["trainer"][key] for key in given}, kind)
     Tracking(**config["wandb"])
     require_range("seed_everything", config["seed_everything"], 0, 2**32 - 1)
     data = config["data"]["init_args"]
-    data["store"] = str(Path(data["store"]).expanduser().absolute())
+    for key in ("store", "test_store", "extra_inputs", "observations"):
+        if isinstance(data.get(key), str) and "://" not in data[key]:
+            data[key] = str(Path(data[key]).expanduser().absolute())
     config |= {"network": asdict(network), "trainer": trainer}
     return {key: config[key] for key in SECTIONS}
+
+
+def _trainer_section(given: Config, kind: Kind) -> Config:
+    trainer = {key: value for key, value in given.items() if (key, value) not in UNSET}
+    if "max_steps" not in trainer and "max_epochs" not in trainer:
+        trainer["max_steps"] = kind.steps
+    for key in ("max_steps", "max_epochs", "accumulate_grad_batches"):
+        require_range(key, trainer.get(key, 1), 1)
+    accelerator = trainer.get("accelerator", "auto")
+    default = best_precision(accelerator) if kind is ON_STORE else kind.precisions[0]
+    precision = str(trainer.get("precision") or default)
+    trainer["precision"] = PRECISION_NAMES.get(precision, precision)
+    if trainer["precision"] not in kind.precisions:
+        raise InputError(f"precision must be one of {', '.join(kind.precisions)}, not {precision}")
+    return trainer
 
 
 def changes(options: Namespace) -> Config:
@@ -128,14 +161,19 @@ def best_precision(accelerator: str = "auto") -> str:
     return "bf16-mixed" if native else "32-true"
 
 
-def build_data(config: Config) -> Trajectories:
-    kind = import_class(config["data"]["class_path"], Trajectories)
-    return kind(**config["data"]["init_args"], seed=config["seed_everything"])
+def build_data(config: Config) -> Any:
+    chosen = import_class(config["data"]["class_path"], kind_of(config).data)
+    return chosen(**config["data"]["init_args"], seed=config["seed_everything"])
 
 
-def build_task(config: Config, stepper: Any) -> TimeStepping:
-    kind = import_class(config["model"]["class_path"], TimeStepping)
-    return kind(stepper, **config["model"]["init_args"])
+def build_module(config: Config, model: Any) -> Any:
+    chosen = import_class(config["model"]["class_path"], kind_of(config).model)
+    return chosen(model, **config["model"]["init_args"])
+
+
+def check_module(config: Config, subject: Any) -> None:
+    """Meet the mistakes in the `model` section, before there is data to make a model from."""
+    build_module(config, SimpleNamespace(task=subject, fields=getattr(subject, "fields", None)))
 
 
 def build_trainer(config: Config, **defaults: Any) -> Trainer:
@@ -190,11 +228,12 @@ def _nested(key: str, value: Any) -> Config:
     return {section: value}
 
 
-def _require_known(config: Config) -> None:
+def _require_known(config: Config, kind: Kind) -> None:
     require_keys(config, SECTIONS, "config")
-    for section, kind in GROUPS.items():
-        require_keys(as_mapping(config.get(section, {}), section), keywords(kind) or (), section)
-    for section, parent in CLASSES.items():
+    for section, group in GROUPS.items():
+        require_keys(as_mapping(config.get(section, {}), section), keywords(group) or (), section)
+    for section in CLASSES:
+        parent = getattr(kind, section)
         require_keys(as_mapping(config[section], section), ("class_path", "init_args"), section)
         arguments = as_mapping(config[section]["init_args"], f"{section}.init_args")
         known = keywords(import_class(config[section]["class_path"], parent)) or arguments
@@ -202,14 +241,14 @@ def _require_known(config: Config) -> None:
 
 
 @functools.cache
-def _parser() -> jsonargparse.ArgumentParser:
+def _parser(kind: Kind) -> jsonargparse.ArgumentParser:
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_argument("--name", type=str | None, default=None)
     parser.add_argument("--seed_everything", type=int, default=0)
-    for section, kind in GROUPS.items():
-        parser.add_class_arguments(kind, section)
-    for section, parent in CLASSES.items():
-        parser.add_subclass_arguments(parent, section, skip=set(DECIDED))
+    for section, group in GROUPS.items():
+        parser.add_class_arguments(group, section)
+    for section in CLASSES:
+        parser.add_subclass_arguments(getattr(kind, section), section, skip=set(DECIDED))
     return parser
 
 

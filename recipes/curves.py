@@ -47,6 +47,13 @@ def has_rollouts(table: pd.DataFrame) -> bool:
     return bool((table.rollout_steps > table.horizon).any())
 
 
+def main_metrics(table: pd.DataFrame) -> list[str]:
+    """The two scores that a task is known by."""
+    if has_rollouts(table):
+        return ["mse", "rollout_mse"]
+    return ["mse", "relative_l2"] if table.relative_l2.notna().any() else ["mse"]
+
+
 def failures(table: pd.DataFrame) -> pd.DataFrame:
     """Runs that failed or diverged, or whose rollout did."""
     exploded = table.rollout_steps.notna() & ~np.isfinite(table.rollout_mse)

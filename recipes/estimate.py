@@ -1,5 +1,6 @@
 """`--dry-run`: the runs of a recipe, and a rough idea of their time and disk."""
 
+import functools
 import math
 import time
 
@@ -7,6 +8,7 @@ import torch
 
 from datamodules.devices import count_gpus
 from recipes.listings import Listing
+from recipes.run import count_steps
 from recipes.run_folder import hardware
 from recipes.runner import Runner
 
@@ -24,43 +26,41 @@ STEP_SECONDS = 0.01
 
 
 def show_estimate(runner: Runner) -> None:
-    plan, recipe = runner.plan, runner.plan.recipe
-    data, trainer = plan.base["data"]["init_args"], plan.base["trainer"]
-    speed = EFFICIENCY * convolution_speed(bfloat16="bf16" in str(trainer["precision"]))
-    runs = [(point, "") for point in runner.points]
-    if plan.searches:
-        for point in runner.search_points:
-            runs = [run for run in runs if run[0] != point]
-            runs += [(point, f"{rate:g}") for rate in recipe.learning_rates]
-    sketches = {model: plan.sizer.sketch(network) for model, network in plan.networks.items()}
-    sizes = {
-        model: (plan.sizer.measure(sketch, "parameters"), plan.sizer.measure(sketch, "flops"))
-        for model, sketch in sketches.items()
-    }
-    windows = plan.frames - data["history"] - data["horizon"] + 1
+    plan = runner.plan
+    runs = [(point, "") for point in runner.points if point not in runner.search_points]
+    for point in runner.search_points:
+        runs += [(point, f"{rate:g}") for rate in plan.learning_rates(point.model)]
+    sizes = {model: plan.sources[model].sizer.sizes(net) for model, net in plan.networks.items()}
     rows, seconds, disk = [], 0.0, 0
-    fixed = (recipe.learning_rates or [plan.base["model"]["init_args"]["learning_rate"]])[0]
-    for point, rate in sorted(runs, key=lambda run: (recipe.models.index(run[0].model), run[0])):
-        parameters, flops = sizes[point.model]
-        epoch = math.ceil(point.size * windows / data["batch_size"])
-        steps = min(trainer.get("max_steps", math.inf), epoch * trainer.get("max_epochs", math.inf))
-        cost = steps * (STEP_SECONDS + BACKWARD * flops * data["batch_size"] / speed)
+    for point, rate in sorted(runs, key=lambda run: (list(sizes).index(run[0].model), run[0])):
+        source, (parameters, flops) = plan.sources[point.model], sizes[point.model].values()
+        trainer, (batches, batch_size) = source.base["trainer"], source.batches(point.size)
+        steps = count_steps(trainer, batches)
+        speed = EFFICIENCY * convolution_speed(bfloat16="bf16" in str(trainer["precision"]))
+        batch_size *= trainer.get("accumulate_grad_batches", 1)
+        cost = steps * (STEP_SECONDS + BACKWARD * flops * batch_size / speed)
         seconds, disk = seconds + cost, disk + 4 * COPIES_OF_WEIGHTS * parameters
-        rate = rate or ("best" if plan.searches else f"{fixed:g}")
+        rates = plan.learning_rates(point.model)
+        fixed = rates[0] if rates else source.base["model"]["init_args"]["learning_rate"]
+        rate = rate or ("best" if plan.searches(point.model) else f"{fixed:g}")
         numbers = (f"{value:,.0f}" for value in (parameters, flops / 1e6, steps))
-        rows.append([point.model, str(point.size), str(point.seed), rate, *numbers, duration(cost)])
-    header = ["model", "trajectories", "seed", "rate", "parameters", "MFLOP", "steps", "time"]
+        shown = duration(cost) if point.size else "?"
+        rows.append([point.model, str(point.size or ""), str(point.seed), rate, *numbers, shown])
+    header = ["model", "samples", "seed", "rate", "parameters", "MFLOP", "steps", "time"]
     Listing(f"{len(rows)} runs", header, rows).show()
-    if plan.generator:
-        size = plan.samples * plan.generator.trajectory_bytes
-        print(f"Data: {plan.samples:,} trajectories, {size / 1e9:,.2f} GB, in {plan.store}")
+    for path, (generator, samples) in plan.stores().items():
+        size = samples * generator.trajectory_bytes
+        print(f"Data: {samples:,} samples, {size / 1e9:,.2f} GB, in {path}")
     print(f"Runs: about {disk / 1e9:,.2f} GB in {runner.out}")
-    print(
-        f"Training time: roughly {duration(seconds / runner.devices)} on {runner.devices} × "
-        f"{hardware()}, from the FLOPs and {speed / 1e9:,.0f} GFLOP/s a device"
-    )
+    # A physics-informed step costs what its derivatives and its optimiser do, not its FLOPs.
+    if all(point.size for point, _ in runs):
+        print(
+            f"Training time: roughly {duration(seconds / runner.devices)} on {runner.devices} × "
+            f"{hardware()}, from the FLOPs and {speed / 1e9:,.0f} GFLOP/s a device"
+        )
 
 
+@functools.cache
 def convolution_speed(*, bfloat16: bool) -> float:
     """The FLOP/s of a convolution on one GPU, or else one core."""
     device, channels, side = ("cuda", 256, 128) if count_gpus() else ("cpu", 64, 32)

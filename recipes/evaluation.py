@@ -4,32 +4,40 @@ from typing import Any
 
 from datamodules import provenance
 from datamodules.batches import EvaluationBatches
+from datamodules.collocation import Collocation
 from datamodules.devices import best_device
+from datamodules.problems import list_problems
 from datamodules.store import Store, require_frames
 from datamodules.subset import Subset
 from lit_modules.baselines import baselines
 from lit_modules.scoring import Forecaster, score
 from zoo.errors import InputError, require_range
-from zoo.stepper import Stepper
+from zoo.grid_model import GridModel
+from zoo.solution import Solution
 
 BATCH_SIZE = 8
 ROLLOUT_STEPS = 5
 
 
 def evaluate(
-    model: Stepper, store: Store, *, split: str = "unseen", rollout_steps: int | None = None
+    model: GridModel, store: Store, *, split: str = "unseen", rollout_steps: int | None = None
 ) -> dict[str, Any]:
     """The model's scores, with `split`, `samples`, `rollout_steps` and `baselines`.
 
-    "unseen" is the
-    model's test split if the store holds all of it, and else every sample that the model was
-    neither trained nor validated on. The scale of `mse` is the one it was first scored with.
+    "unseen" is the model's test split if the store holds all of it, and else every sample that
+    the model was neither trained nor validated on. The scale of `mse` is the one it was first
+    scored with.
     """
     require_frames(store.name, store.frames, model.history, model.horizon)
-    if rollout_steps is None:
+    if not model.task.steps_in_time:
+        if rollout_steps is not None:
+            raise InputError(f"a {model.task.name} model makes no rollout: leave --steps out")
+        rollout_steps = 0
+    elif rollout_steps is None:
         trained = model.card.get("row", {}).get("rollout_steps", ROLLOUT_STEPS)
         rollout_steps = min(trained, store.frames - model.history)
-    require_range("the rollout's steps", rollout_steps, 1, store.frames - model.history)
+    else:
+        require_range("the rollout's steps", rollout_steps, 1, store.frames - model.history)
     split, chosen = _choose(model, store, split)
     dataset = model.card.get("dataset", {})
     scales = dataset.get("score_scale", model.normalisation.scale)
@@ -42,11 +50,23 @@ def evaluate(
         return score(forecaster, batches, scale=scale, rollout_steps=rollout_steps, device=device)
 
     simple = {name: scores(baseline) for name, baseline in baselines(model, batches).items()}
-    facts = {"split": split, "samples": len(chosen), "rollout_steps": rollout_steps}
+    facts = {"split": split, "samples": len(chosen), "rollout_steps": rollout_steps or None}
     return facts | scores(model.to(device).eval()) | {"baselines": simple}
 
 
-def _choose(model: Stepper, store: Store, split: str) -> tuple[str, Subset]:
+def evaluate_solution(solution: Solution, problem: str | None = None) -> dict[str, float]:
+    """The test figures on the problem that it was trained on.
+
+    A class path in a checkpoint is never imported: the user names it, as `problem`.
+    """
+    stated = dict(solution.card.get("data", {}))
+    if problem is None and stated.get("problem") not in list_problems():
+        raise InputError(f"the model solves {stated.get('problem')}: give its class as --problem")
+    stated["problem"] = problem or stated["problem"]
+    return Collocation(**stated, seed=solution.card.get("row", {}).get("seed", 0)).score(solution)
+
+
+def _choose(model: GridModel, store: Store, split: str) -> tuple[str, Subset]:
     everything = Subset(store, range(len(store)))
     if split == "all":
         return split, everything

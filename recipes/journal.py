@@ -58,6 +58,7 @@ class Journal(Callback):
         self.progress = progress
         self.spent = dict.fromkeys(CLOCKS, 0.0)
         self.read = {name: clock() for name, clock in CLOCKS.items()}
+        self.errors: list[list[float]] = []
         self.step_before = 0
         self.pending: list[dict[str, Any]] = []
 
@@ -93,16 +94,28 @@ class Journal(Callback):
             if trainer.strategy.broadcast(time.monotonic() - self.read["seconds"] >= SAVE_SECONDS):
                 self._save(trainer)
 
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        logged = trainer.callback_metrics
+        error = logged.get("validation/relative_l2", logged.get("validation/loss"))
+        if error is not None:
+            seconds = self.spent["cpu_seconds"] + time.process_time() - self.read["cpu_seconds"]
+            self.errors.append([seconds, error.item()])
+
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         _restore_ctrl_c()
         self.progress(trainer.global_step)
         self._write(trainer)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"spent": self.spent, "history": self.history.rows + self.pending}
+        return {
+            "spent": self.spent,
+            "history": self.history.rows + self.pending,
+            "errors": self.errors,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.spent, self.history.rows = state_dict["spent"], state_dict["history"]
+        self.errors = state_dict["errors"]
 
     def _save(self, trainer: Trainer) -> None:
         """Lightning resumes after a batch's validation and logging, which are still to come."""

@@ -43,7 +43,7 @@ def maps_height(rollouts: Mapping[str, Rollout], inches: float = INCHES) -> floa
         return len(rollouts) * (TOP + min(3.0, inches / len(first.truth)))
     steps, rows, columns = plane(first.truth[:, 0]).shape
     row = np.clip((inches - LEFT - RIGHT) / steps * rows / columns, 0.5, 1.3)
-    return TOP + BOTTOM + (1 + 2 * len(rollouts)) * float(row)
+    return TOP + BOTTOM + (1 + (first.inputs is not None) + 2 * len(rollouts)) * float(row)
 
 
 def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], variable: int) -> None:
@@ -57,6 +57,10 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
     guesses = {name: plane(rollout.prediction[:, variable]) for name, rollout in rollouts.items()}
     values, errors = colours(truth), colours(np.stack([*guesses.values()]) - truth, signed=True)
     rows = [("truth", truth, values)]
+    if first.inputs is not None:
+        given = plane(first.inputs[:, min(variable, first.inputs.shape[1] - 1)])
+        rows.insert(0, ("input", given, colours(given)))
+    top, column = len(rows) - 1, "step" if first.inputs is None else "sample"
     for name, guess in guesses.items():
         rows += [(name, guess, values), ("its error", guess - truth, errors)]
 
@@ -73,12 +77,13 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
             extent = (step + 0.015, step + 0.985, row + 0.97, row + 0.03)
             images[row] = axes.imshow(frame, extent=extent, origin="lower", aspect="auto", **scale)
     axes.set(xlim=(0, steps), ylim=(len(rows), 0))
-    axes.set_xticks(np.arange(steps) + 0.5, [f"step {step + 1}" for step in range(steps)])
+    axes.set_xticks(np.arange(steps) + 0.5, [f"{column} {step + 1}" for step in range(steps)])
     axes.set_yticks(np.arange(len(rows)) + 0.5, [name for name, _, _ in rows])
     axes.tick_params(length=0)
     units = f" ({first.units[variable]})" if first.units[variable] else ""
-    axes.set_title(f"{first.names[variable]}{units} over the rollout of a test trajectory")
-    for row, span in ((0, 1.8), (2, 0.8)):
+    where = "in test samples" if top else "over the rollout of a test trajectory"
+    axes.set_title(f"{first.names[variable]}{units} {where}")
+    for row, span in ((top, 1.8), (top + 2, 0.8)):
         bar = axes.inset_axes(
             (1 + 0.1 / across, 1 - (row + 0.1 + span) / len(rows), 0.12 / across, span / len(rows))
         )

@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import nn
@@ -11,17 +11,22 @@ import zoo
 from recipes.options import as_mapping, import_class, keywords, require_keys
 from zoo import budget, checkpoint, packing, registry
 from zoo.errors import InputError, unknown
-from zoo.fields import Fields
-from zoo.stepper import Architecture, build_network, network_arguments
+from zoo.task import Task
+from zoo.wrapper import Architecture, build_network
 
 Measure = Literal["parameters", "flops"]
-FROM_DATA = ("in_channels", "out_channels", "boundaries", "grid")
+FROM_DATA = (
+    *("in_channels", "out_channels", "boundaries", "grid", "upscale", "horizon"),
+    *("in_features", "out_features", "parameter_features"),
+)
 
 STARTER_PARAMETERS = 150_000
 STARTERS: dict[str, dict[str, Any]] = {
     "unet": {"multipliers": [1, 2, 2], "blocks": 1},
     "resnet": {"blocks": 4},
     "particle-gnn": {"blocks": 3, "edges": "object"},
+    "fno": {"width": 32},
+    **{name: {"width": 24, "depth": 3} for name in registry.list_models("coordinate")},
 }
 
 
@@ -34,18 +39,21 @@ class Network:
         init_args: Its arguments.
         parameters: If `init_args` has no width, choose the one that gives this many parameters.
         checkpoint: A zoo name or run folder to fine-tune, which also decides the network.
+        unroll: Whether it predicts a horizon frame by frame, and so trains through rollouts.
     """
 
     class_path: str | None = None
     init_args: dict[str, Any] = field(default_factory=dict)
     parameters: int | None = None
     checkpoint: str | None = None
+    unroll: bool = False
 
     @classmethod
     def read(cls, content: object, where: str) -> Self:
         """jsonargparse cannot read this section: it would import and build `class_path`."""
         mapping = as_mapping(content, where)
         kinds = {"class_path": str, "init_args": dict, "parameters": int, "checkpoint": str}
+        kinds["unroll"] = bool
         require_keys(mapping, kinds, where)
         given = {key: value for key, value in mapping.items() if value is not None}
         for key, value in given.items():
@@ -80,19 +88,13 @@ def architecture(class_path: str | None, *, also: list[str] | None = None) -> Ar
 
 @dataclass
 class Sizer:
-    """Sizes networks for one kind of data."""
+    """Sizes networks for one `subject`: a task on a grid, or a `Collocation`."""
 
-    fields: Fields
-    history: int
-    horizon: int
+    subject: Any
 
     def build(self, network: Network, **changes: Any) -> nn.Module:
         kind = architecture(network.class_path)
-        arguments = (
-            network_arguments(kind, self.fields, self.history, self.horizon)
-            | network.init_args
-            | changes
-        )
+        arguments = self._for(network).network_arguments(kind) | network.init_args | changes
         if not isinstance(kind, str):
             require_keys(arguments, keywords(kind) or arguments, str(network.class_path))
             try:
@@ -101,17 +103,26 @@ class Sizer:
                 raise InputError(f"{network.class_path}: {error}") from error
         return build_network(kind, **arguments)
 
-    def measure(self, module: nn.Module, by: Measure) -> int:
+    def sizes(self, network: Network) -> dict[str, int]:
+        sketch = self.sketch(network)
+        return {by: self.measure(sketch, network, by) for by in get_args(Measure)}
+
+    def measure(self, module: nn.Module, network: Network, by: Measure) -> int:
+        """The FLOPs are those of one step on one sample, or of one point."""
         if by == "parameters":
             return budget.count_parameters(module)
+        task = self._for(network)
+        if not isinstance(task, Task):
+            return budget.count_flops(module, len(task.problem.input_ranges), ())
         order = getattr(module, "channel_order", "plain")
-        channels = len(packing.input_slots(self.fields, self.history, order))
+        channels = len(packing.input_slots(task.fields, task.frames_in, order))
+        grid = task.network_grid(architecture(network.class_path))
         try:
-            return budget.count_flops(module.eval(), channels, self.fields.shape)
+            return budget.count_flops(module, channels, grid) * task.horizon // task.frames_out
         except RuntimeError as error:
             raise InputError(
                 f"{type(module).__name__} fails on {channels} channels and a grid of "
-                f"{self.fields.shape}: {error}"
+                f"{grid}: {error}"
             ) from error
 
     def sketch(self, network: Network) -> nn.Module:
@@ -133,7 +144,7 @@ class Sizer:
 
         width = budget.match_width(
             lambda width: self.build(network, width=allowed(width)),
-            lambda module: self.measure(module, by),
+            lambda module: self.measure(module, network, by),
             target,
         )
         return replace(network, init_args=network.init_args | {"width": allowed(width)})
@@ -147,10 +158,15 @@ class Sizer:
                 raise InputError(f"{network.checkpoint} holds a {name}: give network.class_path")
             own = {key: value for key, value in stored["arguments"].items() if key not in FROM_DATA}
             source = checkpoint.portable_name(network.checkpoint)
-            network = Network(name, own | network.init_args, checkpoint=source)
+            unroll = network.unroll or stored.get("unroll", False)
+            network = Network(name, own | network.init_args, checkpoint=source, unroll=unroll)
         elif network.parameters is not None:
             network = self.matched(network, network.parameters, "parameters")
         return replace(network, parameters=None)
+
+    def _for(self, network: Network) -> Any:
+        on_grid = isinstance(self.subject, Task)
+        return replace(self.subject, unroll=network.unroll) if on_grid else self.subject
 
 
 def takes_width(network: Network) -> bool:
@@ -158,7 +174,7 @@ def takes_width(network: Network) -> bool:
     return "width" in (keywords(registry.builder(kind) if isinstance(kind, str) else kind) or ())
 
 
-def load_model(source: str, class_path: str | None = None) -> zoo.Stepper:
+def load_model(source: str, class_path: str | None = None) -> Any:
     """`zoo.load`, where the user names the class that a network of their own is built from."""
     if class_path is None:
         return zoo.load(source)

@@ -1,27 +1,22 @@
 """Expanding a recipe into the configs of its runs."""
 
-import functools
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from datamodules.generation import Generator
-from datamodules.splits import samples_needed, split_samples
-from datamodules.store import Store, require_frames
-from datamodules.trajectories import Trajectories
-from recipes.config import Config, build_data, build_task, build_trainer, parse_config
-from recipes.networks import Network, Sizer
+from recipes.config import Config, build_trainer, check_module
+from recipes.networks import Network
 from recipes.options import as_mapping, merged
 from recipes.recipe import Recipe
-from recipes.run import Run, digest
+from recipes.run import Run, digest, essentials, own_code
+from recipes.sources import ProblemSource, Source, StoreSource
 from zoo import registry
-from zoo.errors import InputError, require_range, unknown
+from zoo.errors import InputError, unknown
 
-HELD_OUT = 8
-"""Validation and test trajectories to generate, where the recipe does not say."""
-
-OWN = ("name", "network", "seed_everything", "code")
-"""The sections of a config in which the points of one experiment differ."""
+OWN = ("like", "base", "dataset", "problem", "learning_rates", "sizes")
+"""The keys of an entry of `networks` that are not the network's."""
 
 
 class Point(NamedTuple):
@@ -33,135 +28,159 @@ class Point(NamedTuple):
 class Plan:
     """A recipe on its data. Making one checks every name and option, and writes nothing.
 
-    A store in the recipe's base config takes the place of its dataset.
+    Args:
+        recipe: The experiment.
+        overrides: A partial config, which wins over the recipe's base and each model's own.
+        precision: For training on a store, where no config gives one; by default the best here.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.generator: Generator | None = None
-        section = as_mapping(recipe.base.get("data", {}), "base.data")
-        store = as_mapping(section.get("init_args", {}), "base.data.init_args").get("store")
-        if store is None:
-            settings = dict(recipe.dataset)
-            if "name" not in settings:
-                raise InputError("the recipe names no dataset: give --data STORE")
-            self.generator = Generator(str(settings.pop("name")), **settings)
-        self.store = self.generator.cached_path if self.generator else Path(str(store))
-        self.base = parse_config(merged(recipe.base, _data(store=str(self.store))))
-        data = self.base["data"]["init_args"]
-        self.search_size = recipe.search_size
-        if self.generator:
-            self.fields, self.frames = (
-                self.generator.solver.fields,
-                len(self.generator.solver.times),
-            )
-            for key in ("validation_size", "test_size"):
-                data[key] = data[key] or HELD_OUT
-        else:
-            self._fit_to(Store(self.store))
-        require_range("batch_size", data["batch_size"], 1)
-        require_frames("the data", self.frames, data["history"], data["horizon"])
-        if recipe.base.get("network"):
-            raise InputError("a recipe describes its networks under `networks`, not in `base`")
-        if data["train_size"] is not None:
-            raise InputError("a recipe sets train_size itself: give --sizes")
-        self.sizer = Sizer(self.fields, data["history"], data["horizon"])
+    def __init__(
+        self, recipe: Recipe, overrides: Config | None = None, *, precision: str | None = None
+    ) -> None:
+        self.recipe, self.overrides, self.precision = recipe, overrides or {}, precision
+        self._shared: dict[str, Source] = {}
+        self.sources = {model: self._source(model) for model in recipe.models}
         self.networks = {model: self._network(model) for model in recipe.models}
-        self.data = functools.cache(self._data)
-        for rate in [None, *recipe.learning_rates]:
-            build_task(self.config(self.points[0], rate), None)
-        build_trainer(merged(self.base, {"trainer": {"devices": 1}}))
+        for model, source in self.sources.items():
+            for rate in [None, *self.learning_rates(model)]:
+                check_module(self.config(Point(model, 1, 0), rate), source.sizer.subject)
+        for source in self._shared.values():
+            build_trainer(merged(source.base, {"trainer": {"devices": 1}}))
 
     @property
     def points(self) -> list[Point]:
         """Seed by seed, so that whole curves come early."""
         recipe = self.recipe
-        return [
+        points = [
             Point(model, size, seed)
-            for seed in recipe.seeds
-            for size in reversed(recipe.sizes)
             for model in recipe.models
+            for size in (
+                [0] if isinstance(self.sources[model], ProblemSource) else self.sizes(model)
+            )
+            for seed in recipe.seeds
         ]
+        return sorted(points, key=lambda point: (point.seed, -point.size))
 
-    @property
-    def searches(self) -> bool:
-        return len(self.recipe.learning_rates) > 1
+    def sizes(self, model: str) -> list[int]:
+        return sorted(set(self._entry(model).get("sizes", self.recipe.sizes)))
+
+    def learning_rates(self, model: str) -> list[float]:
+        """The model's own, or else the recipe's; none if a config below the base sets one."""
+        entry = self._entry(model)
+        for config in (entry.get("base", {}), self.overrides):
+            if "learning_rate" in config.get("model", {}).get("init_args", {}):
+                return []
+        return sorted(set(entry.get("learning_rates", self.recipe.learning_rates)))
+
+    def searches(self, model: str) -> bool:
+        return len(self.learning_rates(model)) > 1
 
     def search_point(self, point: Point) -> Point:
         """Where this point's learning rate is chosen."""
-        return Point(point.model, self.search_size or point.size, 0)
+        size = point.size and (self.recipe.search_size or point.size)
+        return Point(point.model, min(size, self.sources[point.model].largest or size), 0)
 
-    @property
-    def samples(self) -> int:
-        """How many samples the generated store needs."""
-        data = self.base["data"]["init_args"]
-        train = max(self.recipe.sizes[-1], (self.search_size or 0) * self.searches)
-        return samples_needed(
-            train=train, validation=data["validation_size"], test=data["test_size"]
-        )
+    def stores(self) -> dict[Path, tuple[Generator, int]]:
+        """Those to generate, with the samples that each needs."""
+        needed: dict[Path, tuple[Generator, int]] = {}
+        for model, source in self.sources.items():
+            if isinstance(source, StoreSource) and source.generator:
+                searched = (self.recipe.search_size or 0) * self.searches(model)
+                samples = source.samples(max(*self.sizes(model), searched))
+                samples = max(samples, needed.get(source.store, (None, 0))[1])
+                needed[source.store] = source.generator, samples
+        return needed
 
     def config(self, point: Point, learning_rate: float | None = None) -> Config:
         rate = {} if learning_rate is None else {"learning_rate": learning_rate}
         own = {"name": point.model, "seed_everything": point.seed, "model": {"init_args": rate}}
-        config = merged(self.base, own, _data(train_size=point.size))
+        config = merged(self.sources[point.model].config(point.size), own)
         return config | {"network": asdict(self.networks[point.model])}
 
     def run(self, point: Point, learning_rate: float | None = None) -> Run:
-        """Runs of one size share their DataModule, which reads the data once to fingerprint it."""
-        return Run(self.config(point, learning_rate), self.data(point.size))
+        return self.sources[point.model].run(self.config(point, learning_rate))
+
+    def problem(self, model: str) -> str:
+        """What the model's rows are grouped by: the data's name, and the model's own settings."""
+        source, entry = self.sources[model], self._entry(model)
+        if isinstance(source, ProblemSource):
+            stated = source.base["data"]["init_args"]
+            name, own = stated["problem"], dict(stated["settings"] or {})
+        elif source.generator:
+            name, own = source.generator.description["dataset"], dict(entry.get("dataset", {}))
+        else:
+            return Path(source.store).stem
+        own.pop("name", None)
+        return ", ".join([name, *(f"{key} {value}" for key, value in own.items())])
 
     def experiment(self) -> str:
         """Equal for commands whose runs belong in one table: any of the models, sizes and seeds."""
-        recipe = self.recipe
-        run = self.run(self.points[0])
-        shared = {key: value for key, value in run.settings.items() if key not in OWN}
-        code = {key: value for key, value in run.settings["code"].items() if key not in OWN}
-        sizing = [recipe.networks, recipe.like, recipe.match, code]
-        search = [recipe.learning_rates, self.search_size if self.searches else None]
-        return digest([shared, sizing, search, run.facts["benchmark"]])
+        recipe = asdict(self.recipe) | {"base": essentials(self.recipe.base)}
+        for key in ("description", "models", "sizes", "seeds", "runs_per_gpu", "note"):
+            del recipe[key]
+        for entry in recipe["networks"].values():
+            entry.pop("sizes", None)
+        return digest([recipe, essentials(merged(self.recipe.base, self.overrides))])
 
-    def trains_on(self, size: int, training_data: str) -> bool:
-        """Whether the subset of this size still has that digest."""
-        try:
-            return digest(self.data(size).subsets["train"].summary.digests) == training_data
-        except InputError:
-            # The cache may hold fewer samples than it did, but never others.
-            return self.generator is not None
+    def still_gives(self, row: Mapping[str, Any]) -> bool:
+        """Whether an earlier row's training data and user's code are what they were."""
+        if row["code"]:
+            class_path = self._entry(row["model"]).get("class_path") or row["model"]
+            config = self._base(row["model"]) | {"network": {"class_path": class_path}}
+            try:
+                if digest(own_code(config)) != row["code"]:
+                    return False
+            except InputError:  # The class is gone.
+                return False
+        alike = [model for model in self.sources if self.problem(model) == row["problem"]]
+        model = row["model"] if row["model"] in alike else next(iter(alike), None)
+        return not model or self.sources[model].trains_on(row["train_size"], row["training_data"])
 
-    def _data(self, size: int) -> Trajectories:
-        return build_data(merged(self.base, _data(train_size=size)))
+    def _entry(self, model: str) -> dict[str, Any]:
+        return self.recipe.networks.get(model, {})
 
-    def _fit_to(self, store: Store) -> None:
-        """Hold out, and search on, no more than the user's store has."""
-        self.fields, self.frames = store.fields, store.frames
-        data = self.base["data"]["init_args"]
-        splits = split_samples(len(store), seed=data["split_seed"], independent=True)
-        if self.recipe.sizes[-1] > len(splits["train"]):
-            raise InputError(
-                f"{store.name} has {len(splits['train'])} training trajectories (of {len(store)} "
-                f"in all), too few for size {self.recipe.sizes[-1]}: give smaller --sizes"
+    def _base(self, model: str) -> Config:
+        own = as_mapping(self._entry(model).get("base", {}), f"networks.{model}.base")
+        return merged(self.recipe.base, own, self.overrides)
+
+    def _source(self, model: str) -> Source:
+        """Models with the same data and base config share one."""
+        known = dict.fromkeys([*self.recipe.networks, *registry.list_models()])
+        if model not in known and "." not in model:
+            raise unknown("model", model, known)
+        base = self._base(model)
+        if base.get("network"):
+            raise InputError("a recipe describes its networks under `networks`, not in `base`")
+        section = as_mapping(base.get("data", {}), "base.data")
+        stated = as_mapping(section.get("init_args", {}), "base.data.init_args")
+        dataset, problem = (self._named(model, key) for key in ("dataset", "problem"))
+        precision = {"trainer": {"precision": self.precision}}
+        key = digest([base, dataset, problem, self.sizes(model)])
+        if key not in self._shared:
+            self._shared[key] = (
+                ProblemSource(base, problem)
+                if problem or "problem" in stated
+                else StoreSource(merged(precision, base), dataset, self.sizes(model))
             )
-        self.search_size = self.search_size and min(self.search_size, len(splits["train"]))
-        for split in ("validation", "test"):
-            data[f"{split}_size"] = min(data[f"{split}_size"] or len(store), len(splits[split]))
+        return self._shared[key]
+
+    def _named(self, model: str, key: str) -> dict[str, Any]:
+        """The model's dataset or problem. Under another name, it keeps no shared setting."""
+        shared = getattr(self.recipe, key)
+        own = as_mapping(self._entry(model).get(key, {}), f"networks.{model}.{key}")
+        return shared | own if own.get("name", shared.get("name")) == shared.get("name") else own
 
     def _network(self, model: str, through: tuple[str, ...] = ()) -> Network:
         if model in through:
             raise InputError(f"{' is like '.join([*through, model])}: give one of them a width")
-        known = dict.fromkeys([*self.recipe.networks, *registry.list_models()])
-        if model not in known and "." not in model:
-            raise unknown("model", model, known)
-        entry = dict(self.recipe.networks.get(model, {}))
+        sizer, entry = self._source(model).sizer, self._entry(model)
+        like = entry.get("like", self.recipe.like)
+        entry = {key: value for key, value in entry.items() if key not in OWN}
         entry.setdefault("class_path", None if entry.get("checkpoint") else model)
-        like = entry.pop("like", self.recipe.like)
-        network = self.sizer.resolved(Network.read(entry, f"networks.{model}"))
+        network = sizer.resolved(Network.read(entry, f"networks.{model}"))
         if like not in (None, model) and "width" not in network.init_args:
-            reference = self.sizer.sketch(self._network(str(like), (*through, model)))
-            target = self.sizer.measure(reference, self.recipe.match)
-            network = self.sizer.matched(network, target, self.recipe.match)
-        self.sizer.sketch(network)
+            reference = self._network(str(like), (*through, model))
+            target = self._source(str(like)).sizer.sizes(reference)[self.recipe.match]
+            network = sizer.matched(network, target, self.recipe.match)
+        sizer.sketch(network)
         return network
-
-
-def _data(**arguments: Any) -> Config:
-    return {"data": {"init_args": arguments}}

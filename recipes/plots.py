@@ -7,6 +7,7 @@ import matplotlib
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from recipes import curves, maps
@@ -15,8 +16,14 @@ from recipes.run_folder import Rollout
 from zoo import registry
 
 KINDS = {"": "#0072b2", "clifford": "#009e73", "rotational": "#cc79a7", "gca": "#d55e00"}
-OTHERS = ("#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#01665e", "#000000")
-BASELINE_LINES = dict(zip(BASELINES, (":", "-.", "--", "-"), strict=True))
+OTHERS = ("#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#01665e", "#000000", "#b2182b", "#7fbc41")
+BACKBONES = {"unet": ("-", "o"), "gnn": ("-", "o"), "resnet": ("--", "s"), "mlp": ("--", "s")}
+LABELS = {
+    "mse": "test MSE, in units of each field's variance",
+    "rollout_mse": "",
+    "relative_l2": "relative L2 error on test data",
+}
+BASELINE_LINES = dict(zip(BASELINES, (":", "-.", "--", "-", ":", "-."), strict=True))
 CURVES_HEIGHT = 5.0
 
 
@@ -24,9 +31,9 @@ def styles(models: list[str]) -> dict[str, dict[str, Any]]:
     """A colour for the kind of layer, and a line for the backbone."""
     chosen: dict[str, dict[str, Any]] = {}
     for index, model in enumerate(models):
-        if model in registry.list_models():
-            kind, _, backbone = model.rpartition("-")
-            line, marker = ("-", "o") if backbone in ("unet", "gnn") else ("--", "s")
+        kind, _, backbone = model.rpartition("-")
+        if model in registry.list_models() and backbone in BACKBONES:
+            line, marker = BACKBONES[backbone]
             chosen[model] = {
                 "color": KINDS.get(kind, KINDS[""]),
                 "linestyle": line,
@@ -60,7 +67,7 @@ def heading(table: pd.DataFrame) -> tuple[str, str]:
     return title or "Results", f"{'; '.join(facts)}. {said('note')}".strip()
 
 
-def curves_figure(table: pd.DataFrame, rollouts: Mapping[str, Rollout]) -> Figure:
+def curves_figure(table: pd.DataFrame, rollouts: Mapping[str, Rollout], problem: str) -> Figure:
     """Below the curves go the maps of the first of `rollouts`."""
     best = dict(list(rollouts.items())[:1])
     heights = [CURVES_HEIGHT, *([maps.maps_height(best)] if best else [])]
@@ -68,26 +75,33 @@ def curves_figure(table: pd.DataFrame, rollouts: Mapping[str, Rollout]) -> Figur
     with matplotlib.rc_context(maps.STYLE):
         figure = Figure(figsize=(maps.INCHES, sum(heights)), dpi=110)
         parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-        found = curves.matches(table)
+        one_size = table.train_size.nunique() == 1
+        found = [] if one_size else curves.matches(table)
         frame = {"left": 0.065, "right": 0.985, "top": 0.82, "bottom": 0.22, "wspace": 0.26}
-        titles = {"mse": "One step"}
+        titles = dict.fromkeys(curves.main_metrics(table), "")
         if curves.has_rollouts(table):
+            titles["mse"] = "One step"
             titles["rollout_mse"] = f"Rollout of {table.rollout_steps.max()} frames"
+        if one_size:
+            frame |= {"left": 0.16, "bottom": 0.12, "wspace": 0.5}
         panels = parts[0].subplots(1, len(titles) + bool(found), gridspec_kw=frame, squeeze=False)[
             0
         ]
         for axes, (metric, title) in zip(panels, titles.items(), strict=False):
-            _draw_errors(axes, table, metric, style)
+            (_draw_ranking if one_size else _draw_errors)(axes, table, metric, style)
             axes.set_title(title)
-        panels[0].set_ylabel("test MSE, in units of each field's variance")
         if found:
             _draw_matches(panels[-1], found, style)
         title, protocol = heading(table)
+        title += f": {problem}" * bool(problem)
         parts[0].text(0.5, 0.955, title, ha="center", size=13, weight="bold")
         parts[0].text(0.5, 0.91, protocol, ha="center")
-        lines = panels[0].get_lines()
-        labels = [str(line.get_label()) for line in lines]
-        parts[0].legend(lines, labels, loc="lower center", ncols=6, frameon=False, handlelength=3)
+        if not one_size:
+            lines = panels[0].get_lines()
+            names = [str(line.get_label()) for line in lines]
+            parts[0].legend(
+                lines, names, loc="lower center", ncols=6, frameon=False, handlelength=3
+            )
         if best:
             maps.draw_maps(parts[1], best, 0)
     return figure
@@ -111,7 +125,57 @@ def _draw_errors(
             axes.fill_between(points.index, points["min"], points["max"], **band)
         axes.plot(points.index, points["mean"], label=model, **line)
     _log_axes(axes, sorted(table.train_size.unique()))
-    axes.set_xlabel("training trajectories")
+    unit = "trajectories" if table.rollout_steps.notna().any() else "simulations"
+    axes.set(xlabel=f"training {unit}", ylabel=LABELS[metric])
+
+
+def _draw_ranking(
+    axes: Axes, table: pd.DataFrame, metric: str, style: dict[str, dict[str, Any]]
+) -> None:
+    """With one training size there is no curve: a row for each model."""
+    models = list(table.model.unique())
+    for row, model in enumerate(models):
+        colour = style.get(model, {"color": "0.4"})["color"]
+        for mean, low, high, _ in curves.curve(table, model, metric).values:
+            axes.plot([low, high], [row, row], color=colour, alpha=0.4, linewidth=4)
+            axes.plot(mean, row, "o", color=colour)
+            axes.annotate(f"{mean:#.3g}", (mean, row), (7, 3), textcoords="offset points")
+    if not axes.get_lines():
+        axes.set_xlim(0.1, 1)
+    label = f"{LABELS[metric] or LABELS['mse']}, n = {table.train_size.max():,}"
+    axes.set(xscale="log", xlabel=label, ylim=(len(models) - 0.5, -0.5))
+    axes.set_yticks(range(len(models)), models)
+    axes.margins(x=0.2)
+    plain_ticks(axes.xaxis)
+    axes.grid(color="0.9")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def spectra_figure(spectra: Mapping[str, list[float]]) -> Figure:
+    """The truth's spectrum, each model's and each interpolation's."""
+    style = styles([name for name in spectra if name not in BASELINES])
+    style |= {name: {"color": "0.4", "linestyle": line} for name, line in BASELINE_LINES.items()}
+    style["truth"] = {"color": "0.75", "linewidth": 5}
+    with matplotlib.rc_context(maps.STYLE):
+        figure = Figure(figsize=(8, 4.5), dpi=100, layout="constrained")
+        axes = figure.add_subplot(xscale="log", yscale="log")
+        for name, energy in spectra.items():
+            axes.plot(range(1, len(energy) + 1), energy, label=name, **style[name] | {"marker": ""})
+        seen = [value for value in spectra["truth"] if value > 0] or [1]
+        axes.set(xlabel="waves across the domain", ylabel="energy", ylim=(min(seen) / 100, None))
+        axes.set_ylim(top=max(seen) * 3)
+        for axis in (axes.xaxis, axes.yaxis):
+            plain_ticks(axis)
+        axes.legend(frameon=False)
+    return figure
+
+
+def plain_ticks(axis: Axis) -> None:
+    """Ticks of a logarithmic axis as plain numbers, since no text is read as mathematics."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def _draw_matches(axes: Axes, found: list[curves.Match], style: dict[str, dict[str, Any]]) -> None:
@@ -144,10 +208,8 @@ def _log_axes(axes: Axes, sizes: list[int]) -> None:
     if not any(len(line.get_xydata()) for line in axes.get_lines()):  # type: ignore[arg-type]
         axes.set_ylim(0.1, 1)
     axes.set(xscale="log", yscale="log", xticks=sizes, xlim=(sizes[0] / 1.3, sizes[-1] * 1.3))
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
-        axis.set_minor_locator(ticker.NullLocator())
+        plain_ticks(axis)
+    axes.set_xticks(sizes)
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)

@@ -19,12 +19,14 @@ class Recipe:
     Args:
         description: One line for `fieldzoo list` and the report.
         dataset: What to generate: its `name`, and its `seed` and the solver's settings if any.
+        problem: In place of a dataset, a PDE for coordinate networks: its `name` and settings.
         models: The networks to train: keys of `networks`, or registry names.
         sizes: The numbers of training trajectories.
         seeds: They decide the first weights and the order of the batches.
         networks: By model, a config's `network` section. `class_path` is the key by default.
-        like: The model whose size a model without a width is given. An entry of `networks` may
-            have a `like` of its own.
+            An entry may also change, for its model, `like`, `base`, `dataset`, `problem`,
+            `sizes` and `learning_rates`.
+        like: The model whose size a model without a width is given.
         match: What that size is measured in.
         learning_rates: Each model trains at all of these, and keeps the best on validation data.
         search_size: The one training size of that search, at seed 0; by default each size has
@@ -36,6 +38,7 @@ class Recipe:
 
     description: str = ""
     dataset: dict[str, Any] = field(default_factory=dict)
+    problem: dict[str, Any] = field(default_factory=dict)
     models: list[str] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     seeds: list[int] = field(default_factory=lambda: [0])
@@ -51,13 +54,19 @@ class Recipe:
     def __post_init__(self) -> None:
         self.models, self.seeds = list(dict.fromkeys(self.models)), sorted(set(self.seeds))
         self.sizes, self.learning_rates = sorted(set(self.sizes)), sorted(set(self.learning_rates))
-        for name in ("models", "sizes", "seeds"):
+        for name in ("models", "seeds"):
             if not getattr(self, name):
                 raise InputError(f"the recipe lists no {name}")
-        require_range("each size", self.sizes[0], 1)
+        require_range("each size", min(self.sizes, default=1), 1)
         require_range("each seed", self.seeds[0], 0)
         require_range("runs_per_gpu", self.runs_per_gpu, 1, 64)
-        points = len(self.sizes) * (len(self.seeds) + len(self.learning_rates))
+        for model, entry in self.networks.items():
+            for key, kind, lowest in (("sizes", int, 1), ("learning_rates", int | float, 0)):
+                own = entry.get(key, [lowest])
+                if not isinstance(own, list) or not all(isinstance(x, kind) for x in own):
+                    raise InputError(f"networks.{model}.{key} must be a list of numbers")
+                require_range(f"networks.{model}.{key}", min(own, default=lowest), lowest)
+        points = max(1, len(self.sizes)) * (len(self.seeds) + len(self.learning_rates))
         require_range("the number of runs", len(self.models) * points, 1, MOST_RUNS)
 
 
@@ -81,4 +90,10 @@ def load_recipe(path: Path, scale: str = DEFAULT_SCALE, **changes: Any) -> Recip
         raise unknown("scale", scale, map(str, scales))
     content = merged(content, as_mapping(scales[scale] or {}, f"scale {scale} in {path}"))
     given = {key: value for key, value in changes.items() if value is not None}
-    return typed(Recipe, merged(content, given), "recipe")
+    recipe = typed(Recipe, merged(content, given), "recipe")
+    if "sizes" in given:
+        recipe.networks = {
+            model: {key: value for key, value in entry.items() if key != "sizes"}
+            for model, entry in recipe.networks.items()
+        }
+    return recipe

@@ -1,20 +1,32 @@
 """A results table as people read it: tables for the terminal, `curves.png` and `report.html`."""
 
-import base64
-import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import jinja2
-import matplotlib.image
 import pandas as pd
 from matplotlib.figure import Figure
 
-from recipes import animation, curves, maps, plots
+from recipes import animation, curves, maps, pages, plots, results, solution_report
 from recipes.listings import Listing
-from recipes.results import BASELINES, KEY
+from recipes.results import BASELINES
 from recipes.run_folder import Rollout, RunFolder
-from zoo.files import replacing, write_text
+
+LEGEND = (
+    "An MSE is the mean over space, frames and variables, each variable divided by its standard "
+    "deviation in the validation data. A cell gives the geometric mean over seeds, then the lowest "
+    "and highest; n is the number of training simulations. MFLOP is one forward pass of one "
+    "sample, and seconds is one run's training. Weights and learning rates are chosen on "
+    "validation data."
+)
+MEANINGS = {
+    "persistence": "repeats the last frame",
+    "mean": "gives the training mean at each grid point",
+    "constant-velocity": "continues the last step",
+    "noise-floor": "is the error of the true motion against its noisy record",
+    "bicubic": "interpolates by cubic convolution",
+    "spectral": "interpolates by a Fourier series",
+}
 
 
 def error_listing(table: pd.DataFrame, metric: str, title: str, *, spread: bool = False) -> Listing:
@@ -50,31 +62,11 @@ def match_listing(table: pd.DataFrame) -> Listing:
     return Listing("Trajectories needed to match the real twin", header, rows)
 
 
-def failure_listing(table: pd.DataFrame) -> Listing:
-    columns = [*KEY, "status", "error"]
-    return Listing(
-        "Failed runs", columns, curves.failures(table)[columns].astype(str).values.tolist()
-    )
-
-
-def search_listing(table: pd.DataFrame) -> Listing:
-    rows = [
-        [model, ", ".join(map(str, runs.train_size.unique())), f"{rate:g}", search]
-        for (model, search, rate), runs in table[table.search != ""].groupby(
-            ["model", "search", "learning_rate"], sort=False
-        )
-    ]
-    header = ["model", "used at n", "chosen", "rate: validation MSE"]
-    return Listing("Learning-rate search", header, rows)
-
-
 def show_results(table: pd.DataFrame) -> None:
-    listings = [
-        error_listing(table, "mse", "One-step test MSE, by training trajectories"),
-        *[error_listing(table, "rollout_mse", "Rollout test MSE")] * curves.has_rollouts(table),
-        match_listing(table),
-        failure_listing(table),
-    ]
+    if (table.task == results.SOLUTION).any():
+        listings = solution_report.listings(table, residuals=False)
+    else:
+        listings = [*_listings(table, whole=False), pages.failure_listing(table)]
     for listing in listings:
         if listing.rows:
             listing.show()
@@ -82,34 +74,61 @@ def show_results(table: pd.DataFrame) -> None:
 
 def write_report(table: pd.DataFrame, out: Path, *, folders: Sequence[Path]) -> None:
     """Write `curves.png` and `report.html`, with maps of the runs found in `folders`."""
-    rollouts = _rollouts(table, folders)
-    picture = _png(plots.curves_figure(table, rollouts))
-    with replacing(out / "curves.png") as partial:
-        partial.write_bytes(picture)
-    metrics = {
-        "mse": "One-step test MSE",
-        "rollout_mse": "Rollout test MSE",
-        "train_mse": "One-step MSE on training trajectories",
-        "relative_l2": "One-step relative L2 error",
-    } | {name: f"One-step test MSE of {name[4:]}" for name in table if name.startswith("mse_")}
-    if not curves.has_rollouts(table):
-        del metrics["rollout_mse"]
-    listings = [
-        failure_listing(table),
-        match_listing(table),
-        *(error_listing(table, name, title, spread=True) for name, title in metrics.items()),
-        search_listing(table),
-    ]
+    if (table.task == results.SOLUTION).any():
+        solution_report.write_report(table, out, folders=folders)
+        return
+    figures, pictures = [], {}
+    for problem, rows in results.by_problem(table).items():
+        runs = pages.shown_runs(rows, folders, "validation_mse")
+        rollouts = {model: rollout for model, run in runs.items() if (rollout := run.rollout())}
+        figures.append(plots.curves_figure(rows, rollouts, problem))
+        own = _spectra(runs) | _pictures(rollouts)
+        pictures |= {_about(problem, name): picture for name, picture in own.items()}
     title, protocol = plots.heading(table)
-    template = (Path(__file__).parent / "report.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+    simple = [f"{name} {text}" for name, text in MEANINGS.items() if name in set(table.model)]
+    pages.write_page(
+        out,
         title=title,
         protocol=protocol,
-        curves=_embedded(picture),
-        listings=[listing for listing in listings if listing.rows],
-        maps=_pictures(rollouts),
+        figures=figures,
+        legend=LEGEND + f" The baseline {'; '.join(simple)}." * bool(simple),
+        listings=[
+            pages.failure_listing(table),
+            *_listings(table, whole=True),
+            pages.search_listing(table),
+        ],
+        pictures=pictures,
     )
-    write_text(out / "report.html", page)
+
+
+def _listings(table: pd.DataFrame, *, whole: bool) -> list[Listing]:
+    """The main scores of each problem or, for the `whole` report, all with their spread."""
+    found = []
+    for problem, rows in results.by_problem(table).items():
+        step = "one-step " * bool(rows.rollout_steps.notna().any())
+        titles = {
+            "mse": f"{step}test MSE",
+            "rollout_mse": "rollout test MSE",
+            "relative_l2": f"{step}relative L2 error",
+            "rollout_relative_l2": "rollout relative L2 error",
+            "train_mse": f"{step}MSE on training data",
+        } | {name: f"{step}test MSE of {name[4:]}" for name in rows if name.startswith("mse_")}
+        if not curves.has_rollouts(rows):
+            del titles["rollout_mse"], titles["rollout_relative_l2"]
+        own = [
+            error_listing(rows, name, title[0].upper() + title[1:], spread=whole)
+            for name, title in titles.items()
+            if (whole or name in curves.main_metrics(rows))
+            and name in rows
+            and rows[name].notna().any()
+        ]
+        own += [match_listing(rows)]
+        found += [replace(listing, title=_about(problem, listing.title)) for listing in own]
+    return found
+
+
+def _about(problem: str, title: str) -> str:
+    return f"{problem}: {title}" if problem else title
 
 
 def _cost(runs: pd.DataFrame) -> list[str]:
@@ -117,37 +136,21 @@ def _cost(runs: pd.DataFrame) -> list[str]:
     return ["" if pd.isna(value) else f"{value:,.{int(value < 10)}f}" for value in means]
 
 
-def _rollouts(table: pd.DataFrame, folders: Sequence[Path]) -> dict[str, Rollout]:
-    """Each model's at its largest size and first seed; the best on validation data comes first."""
-    finished = table[(table.status == "finished") & (table.run != "")]
-    chosen = finished.sort_values(["train_size", "seed"], ascending=[False, True])
-    chosen = chosen.drop_duplicates("model")
-    lone = [RunFolder(path) for path in folders if (path / "run.json").exists()]
-    runs = {run.record()["fingerprint"]: run for run in lone}
-    runs |= {path.name: RunFolder(path) for folder in folders for path in folder.glob("runs/*")}
-    if "validation_mse" in chosen:
-        chosen = chosen.sort_values("validation_mse")
-    found = {row.model: runs[row.run].rollout() for row in chosen.itertuples() if row.run in runs}
-    return {model: rollout for model, rollout in found.items() if rollout}
+def _spectra(runs: dict[str, RunFolder]) -> dict[str, Figure | bytes]:
+    spectra: dict[str, list[float]] = {}
+    for run in runs.values():
+        spectra |= (run.result() or {}).get("spectra", {})
+    return {"Energy spectra of the test data": plots.spectra_figure(spectra)} if spectra else {}
 
 
-def _pictures(rollouts: dict[str, Rollout]) -> dict[str, str]:
+def _pictures(rollouts: dict[str, Rollout]) -> dict[str, Figure | bytes]:
     """By variable: maps of a field, or an animation of objects."""
     if not rollouts:
         return {}
     first = next(iter(rollouts.values()))
+    titles = [f"{name}, each model at its largest training size" for name in first.names]
     if first.particles:
         guesses = {model: rollout.prediction[:, 0] for model, rollout in rollouts.items()}
-        return {first.names[0]: _embedded(animation.objects_gif(first.truth[:, 0], guesses), "gif")}
-    shown = enumerate(first.names[: maps.MOST_VARIABLES])
-    return {name: _embedded(_png(maps.maps_figure(rollouts, index))) for index, name in shown}
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    matplotlib.image.imsave(buffer, maps.pixels(figure), format="png")
-    return buffer.getvalue()
-
-
-def _embedded(picture: bytes, kind: str = "png") -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+        return {titles[0]: animation.objects_gif(first.truth[:, 0], guesses)}
+    shown = enumerate(titles[: maps.MOST_VARIABLES])
+    return {title: maps.maps_figure(rollouts, index) for index, title in shown}

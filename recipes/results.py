@@ -14,11 +14,15 @@ from zoo.files import require_version, write_text
 FORMAT_VERSION = 1
 TABLE = "results.csv"
 FILES = (TABLE, "curves.png", "report.html")
-BASELINES = ("persistence", "mean", "constant-velocity", "noise-floor")
+BASELINES = ("persistence", "mean", "constant-velocity", "noise-floor", "bicubic", "spectral")
+SOLUTION = "solution"
+"""The `task` of a coordinate network's row."""
+
 KEY = ["model", "train_size", "seed"]
 FIRST = [*KEY, "parameters", "steps", "seconds", "mse", "relative_l2", "rollout_mse", "train_mse"]
 TEXT = (
-    *("model", "status", "protocol", "precision", "search", "error", "run"),
+    *("model", "status", "protocol", "precision", "search", "error", "run", "code"),
+    *("task", "problem", "optimiser", "convergence"),
     *("recipe", "scale", "note", "experiment", "benchmark", "training_data"),
 )
 WHOLE = (
@@ -43,10 +47,8 @@ def baseline_rows(result: Mapping[str, Any] | None) -> list[dict[str, Any]]:
     """The baselines that a run scored beside its model."""
     if result is None:
         return []
-    shared = {
-        key: result["row"][key]
-        for key in ("train_size", "horizon", "rollout_steps", "benchmark", "training_data")
-    }
+    keys = ("train_size", "horizon", "rollout_steps", "task", "problem", "benchmark")
+    shared = {key: result["row"].get(key) for key in (*keys, "training_data")}
     free = {"seed": 0, "parameters": 0, "flops": 0, "steps": 0, "seconds": 0.0}
     return [
         {"model": name, "status": "finished"} | shared | free | scores
@@ -54,16 +56,26 @@ def baseline_rows(result: Mapping[str, Any] | None) -> list[dict[str, Any]]:
     ]
 
 
-def search_text(errors: Mapping[float, float | None]) -> str:
-    """A learning-rate search in one cell: "rate: validation error; …"."""
-    shown = {rate: "failed" if error is None else f"{error:.4g}" for rate, error in errors.items()}
-    return "; ".join(f"{rate:g}: {error}" for rate, error in shown.items())
+def pairs_text(errors: Mapping[float, float | None]) -> str:
+    """Errors by learning rate, or by time, in one cell: "key: error; …"."""
+    shown = {key: "failed" if error is None else f"{error:.4g}" for key, error in errors.items()}
+    return "; ".join(f"{key:.4g}: {error}" for key, error in shown.items())
 
 
 def outcome(row: Mapping[str, Any]) -> str:
-    if row["status"] == "finished":
-        return f"test mse {row['mse']:.4g} at rate {row['learning_rate']:g}, {row['seconds']:.0f} s"
-    return ": ".join(filter(None, [row["status"], row.get("error")]))
+    if row["status"] != "finished":
+        return ": ".join(filter(None, [row["status"], row.get("error")]))
+    if row.get("task") == SOLUTION:
+        name = "relative_l2" if "relative_l2" in row else "validation_loss"
+        return f"{name} {row[name]:.3g}, {row['seconds']:.0f} s"
+    scores = f"test mse {row['mse']:.4g}, relative L2 {row['relative_l2']:.3g}"
+    return f"{scores} at rate {row['learning_rate']:g}, {row['seconds']:.0f} s"
+
+
+def by_problem(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The rows that share their test data, under its name. The name is empty if there is one."""
+    parts = {str(name): rows for name, rows in table.groupby("problem", sort=False)}
+    return parts if len(parts) > 1 else {"": table}
 
 
 def ordered(table: pd.DataFrame) -> pd.DataFrame:
@@ -123,30 +135,37 @@ def read_table(path: Path) -> pd.DataFrame:
 def gather(sources: Sequence[Path]) -> pd.DataFrame:
     """One table from recipe folders, run folders and CSV files that share their test data."""
     table = pd.concat([_table_of(source) for source in sources])
-    if table.benchmark.nunique() > 1:
+    named = table[table.problem != ""].groupby("benchmark").problem.first()
+    table["problem"] = table.benchmark.map(named).fillna("")
+    if table.groupby("problem").benchmark.nunique().max() > 1 or _mixed_tasks(table):
         raise InputError(
             "these results were scored on different data or with another history, so they cannot "
             "share a report; report them one at a time"
         )
     simple = table.model.isin(BASELINES)
-    runs = table[~simple].drop_duplicates([*KEY, "run"])
-    if len(twice := runs[runs.duplicated(KEY)]):
+    key = ["problem", *KEY]
+    runs = table[~simple].drop_duplicates([*key, "run"])
+    if len(twice := runs[runs.duplicated(key)]):
         model, size, seed = twice.iloc[0][KEY]
         raise InputError(
             f"two different runs are both {model} on {size} trajectories with seed {seed}; give "
             f"them names of their own (--name), or report them one at a time"
         )
     lengths = runs.steps.where(runs.protocol == "equal steps")
-    kinds = (
-        runs.assign(steps=lengths).groupby("model")[["parameters", "protocol", "steps"]].nunique()
-    )
+    curves = runs.assign(steps=lengths).groupby(["problem", "model"])
+    kinds = curves[["parameters", "protocol", "steps"]].nunique()
     if len(mixed := kinds.stack().loc[lambda count: count > 1]):
-        model, column = mixed.index[0]
+        _, model, column = mixed.index[0]
         raise InputError(
             f"the runs named {model} differ in their {column}, so they are not one curve; give "
             f"them names of their own (--name), or report them one at a time"
         )
-    return ordered(pd.concat([runs, table[simple].drop_duplicates(KEY)]))
+    return ordered(pd.concat([runs, table[simple].drop_duplicates(key)]))
+
+
+def _mixed_tasks(table: pd.DataFrame) -> bool:
+    """A report is of solutions or of models on a grid, never of both."""
+    return (table.task == SOLUTION).nunique() > 1
 
 
 def _table_of(source: Path) -> pd.DataFrame:

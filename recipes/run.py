@@ -1,34 +1,39 @@
-"""One run before it is trained: its config joined to its data, its identity and its model."""
+"""One run before it is trained: what the runs of all tasks share."""
 
 import hashlib
 import inspect
 import json
 import re
 import sys
+from abc import ABC, abstractmethod
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from lightning import Trainer
 from torch import nn
 
 import zoo
-from datamodules import provenance
-from datamodules.trajectories import Trajectories
-from recipes.config import Config, build_data
+from recipes.config import Config
 from recipes.networks import Network, Sizer, architecture
 from recipes.options import import_class
 from recipes.results import BASELINES
+from recipes.run_folder import RunFolder
 from zoo import checkpoint
 from zoo.errors import InputError
-from zoo.stepper import Stepper
 
 CLASS_SECTIONS = ("network", "model", "data")
 PLACEMENT = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
 """Trainer options that say where a run is trained, and leave what is trained alone."""
 
+DIGESTED = ("store", "test_store", "memory_gb", "train_size", "validation_size", "test_size")
+"""Arguments of the data that say where it is kept, or that the digests of its values cover."""
+
 
 def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    text = json.dumps(content, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def file_name(name: str) -> str:
@@ -36,121 +41,129 @@ def file_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)[:80].lstrip(".-") or "_"
 
 
-def _source_digest(class_path: str) -> str | None:
-    """Of the file that defines a class of the user's own, so that an edit makes a new run."""
-    if "." not in class_path or class_path.startswith(("lit_modules.", "datamodules.", "torch.")):
-        return None
-    return digest(inspect.getsource(sys.modules[import_class(class_path, object).__module__]))
+def essentials(config: Config) -> Config:
+    """A whole or partial config, less where things are kept and run."""
+    config = json.loads(json.dumps(config, default=str))
+    config.pop("wandb", None)
+    for name in DIGESTED:
+        config.get("data", {}).get("init_args", {}).pop(name, None)
+    for name in PLACEMENT:
+        config.get("trainer", {}).pop(name, None)
+    return config
 
 
-class Run:
-    """A parsed config, checked against its data.
+def own_code(config: Config) -> dict[str, str]:
+    """Digests of the files that define a user's own classes, so that an edit makes a new run."""
+    paths = {section: config.get(section, {}).get("class_path") or "" for section in CLASS_SECTIONS}
+    return {
+        section: digest(inspect.getsource(sys.modules[import_class(path, object).__module__]))
+        for section, path in paths.items()
+        if "." in path and not path.startswith(("lit_modules.", "datamodules.", "torch."))
+    }
 
-    Args:
-        config: From `parse_config`.
-        data: The config's DataModule, or one that differs from it in the seed alone.
+
+def count_steps(trainer: Config, batches_per_epoch: int) -> int:
+    per_epoch = -(-batches_per_epoch // trainer.get("accumulate_grad_batches", 1))
+    limits = [trainer.get("max_steps"), per_epoch * trainer.get("max_epochs", 0)]
+    return min(limit for limit in limits if limit)
+
+
+class Run(ABC):
+    """A parsed config, checked against its DataModule.
+
+    Attributes:
+        criterion: The column of a result by which learning rates are chosen.
+        validations: How often a run is validated, unless that is fewer than `fewest_between`
+            steps apart.
     """
 
-    def __init__(self, config: Config, data: Trajectories | None = None) -> None:
-        self.data = data or build_data(config)
-        self.sizer = Sizer(self.data.fields, self.data.history, self.data.horizon)
-        self.network = self.sizer.resolved(Network(**config["network"]))
-        architecture(self.network.class_path)
+    criterion: str
+    validations: int
+    fewest_between: int
+
+    def __init__(self, config: Config, data: Any, sizer: Sizer) -> None:
+        self.data, self.sizer = data, sizer
+        self.network = sizer.resolved(Network(**config["network"]))
+        self.architecture = architecture(self.network.class_path)
         self.config = config | {"network": asdict(self.network)}
         self.seed: int = config["seed_everything"]
         self.model: str = config["name"] or str(self.network.class_path)
         if self.model in BASELINES:
             raise InputError(f"{self.model!r} names a baseline, which every run reports unasked")
-        self.train_size = len(self.data.subsets["train"])
-        self.name = file_name(f"{self.model}-n{self.train_size}-seed{self.seed}")
+
+    @property
+    def name(self) -> str:
+        size = f"-n{self.train_size}" if self.train_size else ""
+        return file_name(f"{self.model}{size}-seed{self.seed}")
 
     @property
     def steps(self) -> int:
-        trainer = self.config["trainer"]
-        per_epoch = -(-self.data.steps_per_epoch // trainer.get("accumulate_grad_batches", 1))
-        limits = [trainer.get("max_steps"), per_epoch * trainer.get("max_epochs", 0)]
-        return min(limit for limit in limits if limit)
-
-    @cached_property
-    def digests(self) -> dict[str, list[str]]:
-        """Of the samples in each split. Making them reads, and so checks, all the run's data."""
-        return {split: subset.summary.digests for split, subset in self.data.subsets.items()}
+        return count_steps(self.config["trainer"], len(self.data.training_batches))
 
     @cached_property
     def settings(self) -> Config:
-        """The config, less where things are kept and run, and less what the digests say."""
-        config = json.loads(json.dumps(self.config))
-        del config["wandb"]
-        for name in ("store", "memory_gb", "train_size", "validation_size", "test_size"):
-            config["data"]["init_args"].pop(name, None)
-        for name in PLACEMENT:
-            config["trainer"].pop(name, None)
+        config = essentials(self.config)
         if self.network.checkpoint:
             stored = checkpoint.read_description(self.network.checkpoint)
             config["network"]["checkpoint"] = stored["sha256"]
-        own = {section: _source_digest(config[section]["class_path"]) for section in CLASS_SECTIONS}
-        return config | {"code": {section: source for section, source in own.items() if source}}
+        return config | {"code": own_code(config)}
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for runs with the same settings on the same values."""
-        return digest([self.settings, asdict(self.data.fields), self.digests])
+        return digest([self.settings, *self.values()])
 
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The settings that runs are compared by, under the same keys for every model."""
-        sketch = self.sizer.sketch(self.network)
-        task, trainer = self.config["model"]["init_args"], self.config["trainer"]
-        rollout = min(task["rollout_steps"], self.data.store.frames - self.data.history)
-        window = [self.data.history, self.data.horizon, rollout]
-        scored = [
-            self.digests["validation"],
-            self.digests["test"],
-            asdict(self.data.fields),
-            window,
-        ]
+        trainer = self.config["trainer"]
         return {
             "model": self.model,
             "train_size": self.train_size,
             "seed": self.seed,
-            "parameters": self.sizer.measure(sketch, "parameters"),
-            "flops": self.sizer.measure(sketch, "flops"),
+            **self.sizer.sizes(self.network),
             "width": self.network.init_args.get("width"),
             "steps": self.steps,
             "protocol": "equal epochs" if "max_epochs" in trainer else "equal steps",
-            "learning_rate": task["learning_rate"],
-            "batch_size": self.data.batch_size,
+            "learning_rate": self.config["model"]["init_args"]["learning_rate"],
             "precision": str(trainer["precision"]),
-            "horizon": self.data.horizon,
-            "rollout_steps": rollout,
-            "benchmark": digest(scored),
-            "training_data": digest(self.digests["train"]),
-        }
+            "code": digest(self.settings["code"]) if self.settings["code"] else "",
+        } | self.task_facts()
 
-    def stepper(self) -> Stepper:
-        """The model to train: new, or a checkpoint's weights and normalisation on this grid."""
-        kind = architecture(self.network.class_path)
-        if self.network.checkpoint is None:
-            return self.data.stepper(kind, **self.network.init_args)
-        own: nn.Module | None = None if isinstance(kind, str) else self.sizer.build(self.network)
-        start = zoo.load(self.network.checkpoint, network=own)
-        theirs, ours = (
-            f"{task.history} frames to {task.horizon} of "
-            + ", ".join(f"{variable.name} ({variable.role})" for variable in task.fields.variables)
-            for task in (start, self.data)
-        )
-        if theirs != ours:
-            raise InputError(f"{self.network.checkpoint} maps {theirs}, and this run {ours}")
-        if leaked := provenance.among(self.data.subsets["test"], start.card, *provenance.LEARNED):
-            raise InputError(
-                f"{self.network.checkpoint} has learned from {len(leaked)} of the test samples of "
-                f"{self.data.store.name}, such as sample {leaked[0]}; fine-tune it on other data"
-            )
-        arguments = self.network.init_args
-        stepper = self.data.stepper(kind, normalisation=start.normalisation, **arguments)
-        learned = provenance.recorded(start.card, *provenance.LEARNED)
-        stepper.card["dataset"]["samples"]["pretraining"] = " ".join(sorted(learned))
-        checkpoint.load_weights(
-            stepper.network, start.network.state_dict(), self.network.checkpoint
-        )
-        return stepper
+    def pretrained(self) -> Any:
+        """The model to fine-tune."""
+        registered = isinstance(self.architecture, str)
+        own: nn.Module | None = None if registered else self.sizer.build(self.network)
+        return zoo.load(str(self.network.checkpoint), network=own)
+
+    @property
+    @abstractmethod
+    def train_size(self) -> int:
+        """The simulations or observations that it learns from."""
+
+    @abstractmethod
+    def values(self) -> list[Any]:
+        """What identifies the data. Finding it reads, and so checks, all that the run will use."""
+
+    @abstractmethod
+    def task_facts(self) -> dict[str, Any]:
+        """Further `facts`: `task`, `problem`, `benchmark` and `training_data` among them."""
+
+    @abstractmethod
+    def record(self, ranks: int) -> dict[str, Any]:
+        """What the run folder notes beside the settings. Refuses too many ranks."""
+
+    @abstractmethod
+    def module(self) -> Any:
+        """The LightningModule, with a new model or a checkpoint's weights."""
+
+    @abstractmethod
+    def score(self, trainer: Trainer, module: Any, progress: list[list[float]]) -> dict[str, Any]:
+        """The result of the best weights: a `row` and its `baselines`. All ranks take part.
+
+        `progress` has the processor seconds and the relative error at each validation.
+        """
+
+    @abstractmethod
+    def keep(self, module: Any, folder: RunFolder, card: dict[str, Any]) -> dict[str, np.ndarray]:
+        """Write the model with its card, and what a report draws. Returns pictures by name."""

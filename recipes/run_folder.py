@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 import yaml
 
 from datamodules.devices import count_gpus
@@ -27,13 +28,17 @@ LIBRARIES = ("fieldzoo", "torch", "lightning", "torchmetrics", "numpy", "xarray"
 
 @dataclass(frozen=True)
 class Rollout:
-    """One test trajectory's future, true and predicted, each (step, variable, *grid)."""
+    """One test trajectory's future, true and predicted, each (step, variable, *grid).
+
+    With `inputs`, the first axis holds samples of a task without time.
+    """
 
     names: list[str]
     units: list[str]
     particles: bool
     truth: np.ndarray
     prediction: np.ndarray
+    inputs: np.ndarray | None = None
 
 
 class RunFolder:
@@ -91,7 +96,7 @@ class RunFolder:
 
     def write_rollout(self, rollout: Rollout) -> None:
         with replacing(self.path / "rollout.npz") as partial:
-            np.savez(partial, **vars(rollout))
+            np.savez(partial, **{k: part for k, part in vars(rollout).items() if part is not None})
 
     def rollout(self) -> Rollout | None:
         if not (self.path / "rollout.npz").exists():
@@ -99,7 +104,17 @@ class RunFolder:
         with np.load(self.path / "rollout.npz", allow_pickle=False) as stored:
             names, units = stored["names"].tolist(), stored["units"].tolist()
             particles = bool(stored["particles"])
-            return Rollout(names, units, particles, stored["truth"], stored["prediction"])
+            frames = (stored.get(name) for name in ("truth", "prediction", "inputs"))
+            return Rollout(names, units, particles, *frames)
+
+    def write_picture(self, picture: xr.Dataset) -> None:
+        """A solution on a line or a plane, beside its reference."""
+        with replacing(self.path / "solution.nc") as partial:
+            picture.to_netcdf(partial, engine="scipy")
+
+    def picture(self) -> xr.Dataset | None:
+        path = self.path / "solution.nc"
+        return xr.load_dataset(path, engine="scipy") if path.exists() else None
 
 
 def _difference(before: Any, now: Any, key: str = "") -> str | None:

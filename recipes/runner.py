@@ -23,6 +23,7 @@ from recipes.plan import Plan, Point
 from recipes.report import write_report
 from recipes.run import Run, digest
 from recipes.run_folder import FORMAT_VERSION, RunFolder, dump_config
+from recipes.sources import make_run
 from recipes.tracking import Tracking, tracked
 from zoo.errors import InputError
 from zoo.files import read_record, write_record
@@ -65,10 +66,10 @@ class Runner:
         self.ranks = devices_per_run
         self.shard = shard
         self.points = plan.points[shard[0] :: shard[1]]
-        searched = map(plan.search_point, self.points) if plan.searches else ()
+        searched = (plan.search_point(point) for point in self.points if plan.searches(point.model))
         self.search_points = list(dict.fromkeys(searched))
         self.failures: dict[str, str] = {}
-        batch = plan.base["data"]["init_args"]["batch_size"]
+        batch = min(source.batches(1)[1] for source in plan.sources.values())
         if not 1 <= self.ranks <= min(self.devices, batch):
             raise InputError(
                 f"--devices-per-run must be from 1 to the {self.devices} devices in use, and at "
@@ -84,8 +85,8 @@ class Runner:
         """Generate, search, train and report. Returns the folder's table."""
         plan = self.plan
         self.out.mkdir(parents=True, exist_ok=True)
-        if plan.generator:
-            plan.generator.fill(plan.store, samples=plan.samples, devices=self.devices)
+        for path, (generator, samples) in plan.stores().items():
+            generator.fill(path, samples=samples, devices=self.devices)
         self._check()
         with locked(self.out / ".lock"):
             if not (self.out / MARKER).exists():
@@ -98,9 +99,9 @@ class Runner:
         self.rates: dict[Point, float] = {}
         self.searched: dict[Point, str] = {}
         self._search()
-        fixed = next(iter(plan.recipe.learning_rates), None)
+        fixed = {model: next(iter(plan.learning_rates(model)), None) for model in plan.networks}
         self.runs = {
-            point: plan.run(point, self.rates.get(plan.search_point(point), fixed))
+            point: plan.run(point, self.rates.get(plan.search_point(point), fixed[point.model]))
             for point in self.points
         }
         self._train(list(self.runs.values()), "Training", tabulate=True)
@@ -116,26 +117,30 @@ class Runner:
     def _check(self) -> None:
         """Meet every mistake in the data and the networks before the first run starts."""
         plan = self.plan
-        for size in {point.size for point in self.points + self.search_points}:
-            plan.run(self.points[0]._replace(size=size)).fingerprint  # noqa: B018
-        for model in plan.networks:
-            plan.run(self.points[0]._replace(model=model)).facts  # noqa: B018
+        points = self.points + self.search_points
+        for point in {(plan.sources[p.model], p.size): p for p in points}.values():
+            plan.run(point).fingerprint  # noqa: B018
+        for point in {point.model: point for point in points}.values():
+            run = plan.run(point)
+            run.facts  # noqa: B018
+            run.module()
 
     def _search(self) -> None:
         """Choose the rates by validation error. The winning run is also a point."""
-        plan, rates = self.plan, self.plan.recipe.learning_rates
+        plan = self.plan
         trials = {
-            point: {rate: plan.run(point, rate) for rate in rates} for point in self.search_points
+            point: {rate: plan.run(point, rate) for rate in plan.learning_rates(point.model)}
+            for point in self.search_points
         }
         runs = [run for trial in trials.values() for run in trial.values()]
         # Shards that share a folder start at different places, and so share the search.
         start = len(runs) * self.shard[0] // self.shard[1]
         self._train(runs[start:] + runs[:start], "Searching learning rates", tabulate=False)
         for point, trial in trials.items():
-            errors = {rate: self._row(run).get("validation_mse") for rate, run in trial.items()}
+            errors = {rate: self._row(run).get(run.criterion) for rate, run in trial.items()}
             scored = {rate: error for rate, error in errors.items() if error is not None}
-            self.rates[point] = min(scored, key=scored.__getitem__, default=rates[0])
-            self.searched[point] = results.search_text(errors)
+            self.rates[point] = min(scored, key=scored.__getitem__, default=min(trial))
+            self.searched[point] = results.pairs_text(errors)
 
     def _train(self, runs: Sequence[Run], label: str, *, tabulate: bool) -> None:
         missing = [run for run in runs if not self.folder(run).result()]
@@ -186,21 +191,25 @@ class Runner:
                     "search": self.searched.get(self.plan.search_point(point)),
                     "run": folder.path.name,
                 }
-                rows += [self._row(run) | extra, *results.baseline_rows(result)]
+                problem = {"problem": self.plan.problem(point.model)}
+                own = [self._row(run) | extra, *results.baseline_rows(result)]
+                rows += [row | problem for row in own]
         table = pd.DataFrame(rows).assign(**self.labels, experiment=self.experiment)
         path = self.out / results.TABLE
         if path.exists():
             earlier = results.read_table(path)
             earlier = earlier[earlier.experiment == self.experiment]
-            valid = map(self.plan.trains_on, earlier.train_size.tolist(), earlier.training_data)
-            table = pd.concat([earlier.loc[list(valid)], table])
-        table = results.ordered(table.drop_duplicates(results.KEY, keep="last"))
+            tested = earlier.benchmark.isin(table.benchmark) | ~earlier.problem.isin(table.problem)
+            valid = [self.plan.still_gives(row) for row in earlier[tested].to_dict("records")]
+            table = pd.concat([earlier[tested].loc[valid], table])
+        table = results.ordered(table.drop_duplicates(["problem", *results.KEY], keep="last"))
         results.write_table(table, path)
         return table
 
     def _publish(self, table: pd.DataFrame) -> None:
         """Keep one W&B run with the table and the curves, and renew it when they change."""
-        tracking = Tracking(**self.plan.base["wandb"] | {"dir": str(self.out)})
+        base = next(iter(self.plan.sources.values())).base
+        tracking = Tracking(**base["wandb"] | {"dir": str(self.out)})
         record = read_record(self.out / MARKER, FORMAT_VERSION)
         state = digest([tracking.mode, (self.out / results.TABLE).read_text(encoding="utf-8")])
         if record.get("published") == state:
@@ -221,9 +230,9 @@ class Runner:
 
 
 def _train_point(config: Config, folder: Path, fingerprint: str, send: Send) -> None:
-    run = Run(config)
+    run = make_run(config)
     if run.fingerprint != fingerprint:
-        raise InputError(f"{run.data.store.name} changed while the recipe was running")
+        raise InputError(f"the data or the code of {run.name} changed while the recipe was running")
     if config["trainer"]["devices"] == 1:
         fit(run, folder, progress=send)
         return

@@ -6,7 +6,7 @@ import xarray as xr
 import zoo
 from datamodules import Store, generate
 from recipes.evaluation import evaluate
-from recipes.publish import card_text
+from recipes.cards import card_text
 from zoo import checkpoint
 
 FRESH_SEED = 99

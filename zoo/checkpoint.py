@@ -1,7 +1,7 @@
 """The zoo's format for a trained model: `model.safetensors` beside `model.json`."""
 
 import hashlib
-from dataclasses import asdict
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,19 @@ from torch import nn
 import checkpoints
 from zoo import registry
 from zoo.errors import InputError, unknown
-from zoo.fields import Fields
 from zoo.files import read_record, replacing, write_record
-from zoo.normalisation import Normalisation
-from zoo.stepper import Stepper
+from zoo.wrapper import Wrapper
 
 FORMAT_VERSION = 1
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
 NETWORK = "network."
+WRAPPERS = {
+    "stepper": "zoo.stepper:Stepper",
+    "operator": "zoo.operator:Operator",
+    "upscaler": "zoo.upscaler:Upscaler",
+    "solution": "zoo.solution:Solution",
+}
 SHIPPED = Path(checkpoints.__file__).parent
 
 
@@ -30,7 +34,7 @@ def list_checkpoints() -> list[str]:
 
 
 def save(
-    model: Stepper, folder: str | Path, *, overwrite: bool = False, half: bool = False
+    model: Wrapper, folder: str | Path, *, overwrite: bool = False, half: bool = False
 ) -> None:
     """Write a model so that `load` gives it back; with `half`, its weights rounded to float16."""
     folder = Path(folder)
@@ -50,16 +54,12 @@ def save(
     with replacing(folder / WEIGHTS) as partial:
         partial.write_bytes(weights)
         description = {
-            "wrapper": "stepper",
+            "wrapper": _wrapper_name(model),
             "architecture": model.architecture,
             "arguments": model.arguments,
-            "history": model.history,
-            "horizon": model.horizon,
             "sha256": hashlib.sha256(weights).hexdigest(),
-            "normalisation": asdict(model.normalisation),
             "card": model.card,
-            "fields": asdict(model.fields),
-        }
+        } | model.description()
         write_record(folder / DESCRIPTION, FORMAT_VERSION, description)
 
 
@@ -86,8 +86,10 @@ def read_description(checkpoint: str | Path) -> dict[str, Any]:
     return read_record(locate(checkpoint) / DESCRIPTION, FORMAT_VERSION)
 
 
-def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Stepper:
+def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Any:
     """A shipped model or a run's best weights: on the CPU, in evaluation mode.
+
+    It is the `Stepper`, `Operator`, `Upscaler` or `Solution` that was saved.
 
     Loading is strict and imports nothing that the files name, so an architecture from outside
     the registry must be given as `network`.
@@ -98,12 +100,9 @@ def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Stepper
     try:
         if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
             raise InputError(f"{folder / WEIGHTS} is damaged: it does not match its checksum")
-        model = Stepper(
-            _registered_network(stored, folder) if network is None else network,
-            Fields.from_dict(stored["fields"]),
-            history=stored["history"],
-            horizon=stored["horizon"],
-            normalisation=Normalisation(**stored["normalisation"]),
+        kind = pkgutil.resolve_name(WRAPPERS[stored["wrapper"]])
+        model = kind.from_description(
+            _registered_network(stored, folder) if network is None else network, stored
         )
         model.architecture, model.arguments = stored["architecture"], stored["arguments"]
         model.card = stored["card"]
@@ -112,6 +111,10 @@ def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Stepper
     tensors = safetensors.torch.load(weights)
     model.kept = {name: tensors.pop(name) for name in [*tensors] if not name.startswith(NETWORK)}
     state = {name.removeprefix(NETWORK): tensor for name, tensor in tensors.items()}
+    if all(
+        tensor.dtype == torch.float64 for tensor in state.values() if tensor.is_floating_point()
+    ):
+        model.double()
     load_weights(model.network, state, folder)
     return model.eval()
 
@@ -122,6 +125,14 @@ def load_weights(network: nn.Module, state: dict[str, torch.Tensor], source: obj
     except RuntimeError as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"the weights of {source} do not fit the network: {reason}") from error
+
+
+def _wrapper_name(model: Wrapper) -> str:
+    paths = [f"{kind.__module__}:{kind.__name__}" for kind in type(model).__mro__]
+    for name, path in WRAPPERS.items():
+        if path in paths:
+            return name
+    raise InputError(f"a {type(model).__name__} cannot be saved: wrap it, as a DataModule does")
 
 
 def _registered_network(stored: dict[str, Any], folder: Path) -> nn.Module:

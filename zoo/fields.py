@@ -1,6 +1,7 @@
 """The description of a problem's fields, which travels from the store into the checkpoint."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
 
 from zoo.errors import InputError, unknown
@@ -21,6 +22,12 @@ class Axis:
     def __post_init__(self) -> None:
         if self.boundary not in get_args(Boundary):
             raise unknown(f"boundary of {self.name!r}:", self.boundary, get_args(Boundary))
+
+    @property
+    def extent(self) -> float:
+        """From the first point to the last; on a periodic axis, to the first again."""
+        span, size = self.coordinates[-1] - self.coordinates[0], len(self.coordinates)
+        return span * size / max(1, size - 1) if self.boundary == "periodic" else span
 
 
 @dataclass(frozen=True)
@@ -99,6 +106,16 @@ class Fields:
     def static(self) -> tuple[Variable, ...]:
         """The static fields and the parameters, which tensors hold as constant fields."""
         return tuple(variable for variable in self.variables if not variable.predicted)
+
+    @property
+    def inputs(self) -> Self:
+        """Without the targets."""
+        kept = tuple(variable for variable in self.variables if variable.role != "target")
+        return replace(self, variables=kept)
+
+    def on(self, axes: Iterable[Axis]) -> Self:
+        """The same variables on another grid."""
+        return replace(self, axes=tuple(axes))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

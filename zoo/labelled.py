@@ -1,6 +1,7 @@
 """Between xarray datasets and `Fields` with plain tensors. Everything goes by name."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,14 @@ TOLERANCE = 1e-3
 def describe(dataset: xr.Dataset) -> Fields:
     """Read the fields off a dataset's dimensions and attributes, with variables sorted by name."""
     arrays = [dataset[name] for name in sorted(dataset.data_vars, key=str)]
-    moving = [array for array in arrays if "time" in array.dims]
-    if not moving:
-        raise InputError(f"no variable has a 'time' dimension; the dimensions are {_dims(dataset)}")
-    widest = max(moving, key=lambda array: array.ndim)
+    steady = "time" not in dataset.dims
+    predicted = [array for array in arrays if "time" in array.dims or _is_target(array)]
+    if not predicted:
+        raise InputError(
+            f"no variable has a 'time' dimension, or the attribute role = 'target' of a steady "
+            f"problem's solution; the dimensions are {_dims(dataset)}"
+        )
+    widest = max(predicted, key=lambda array: array.ndim)
     grid = [str(name) for name in widest.dims if name not in ("sample", "time")]
     if not grid:
         raise InputError(f"{widest.name!r} has no grid, only the dimensions {_dims(widest)}")
@@ -30,13 +35,13 @@ def describe(dataset: xr.Dataset) -> Fields:
         Variable(
             name=str(array.name),
             units=str(array.attrs.get("units", "")),
-            role=_role(array, grid),
+            role="target" if steady and _is_target(array) else _role(array, grid),
             vector=array.attrs.get("vector"),
             axis=array.attrs.get("component"),
         )
         for array in arrays
     )
-    step, units = _time_step(dataset)
+    step, units = (0.0, "") if steady else _time_step(dataset)
     if step is None:
         raise InputError("'time' has one frame, so there is no step to learn")
     return Fields(variables, tuple(_axis(dataset, name) for name in grid), step, units)
@@ -48,11 +53,12 @@ def attributes(described: Variable | Axis) -> dict[str, Any]:
         named = {"units": described.units, "boundary": described.boundary}
         return {key: value for key, value in named.items() if value}
     marks = {"units": described.units, "vector": described.vector, "component": described.axis}
+    marks["role"] = "target" if described.role == "target" else None
     return {key: value for key, value in marks.items() if value}
 
 
-def require_fields(dataset: xr.Dataset, fields: Fields) -> None:
-    """Refuse, with the reason, a dataset that a model of `fields` cannot serve."""
+def served(dataset: xr.Dataset, fields: Fields, *, any_resolution: bool = False) -> Fields:
+    """The fields on a dataset's grid. Refuses, with the reason, what their model cannot serve."""
     for variable in fields.variables:
         if variable.name not in dataset.variables:
             held = ", ".join(map(str, dataset.data_vars))
@@ -63,6 +69,8 @@ def require_fields(dataset: xr.Dataset, fields: Fields) -> None:
                 f"the model needs the axis {axis.name!r}; the data has {_dims(dataset)}"
             )
     grid = tuple(dataset.sizes[name] for name in fields.dimensions)
+    if any_resolution:
+        fields = fields.on(_respaced(axis, dataset) for axis in fields.axes)
     if grid != fields.shape:
         raise InputError(
             f"the model is valid on a {_by(fields.shape)} grid, and the data's is {_by(grid)}"
@@ -86,7 +94,7 @@ def require_fields(dataset: xr.Dataset, fields: Fields) -> None:
             raise InputError(
                 f"the model takes {variable.name!r} in {variable.units!r}, not in {units!r}"
             )
-    step, units = _time_step(dataset)
+    step, units = (None, "") if fields.steady else _time_step(dataset)
     if step is not None and "time" in dataset.coords:
         expected_step = _converted(fields.time_step, fields.time_units, units)
         if not math.isclose(step, expected_step, rel_tol=TOLERANCE):
@@ -95,10 +103,30 @@ def require_fields(dataset: xr.Dataset, fields: Fields) -> None:
                 + f", and the data's frames are {step:g} {units}".rstrip()
                 + " apart"
             )
+    return fields
+
+
+def checked(dataset: xr.Dataset, fields: Fields) -> xr.Dataset:
+    """The fields' variables in memory, with a `sample` dimension. All values must be finite."""
+    chosen = dataset[[variable.name for variable in fields.variables]].compute()
+    batched = chosen if "sample" in chosen.dims else chosen.expand_dims("sample")
+    if fault := first_not_finite(batched, fields):
+        raise InputError(f"{fault[1]!r} is not finite in sample {fault[0]}")
+    return batched
+
+
+def with_time(dataset: xr.Dataset, fields: Fields) -> xr.Dataset:
+    """A dataset of one instant, with a `time` dimension on those variables that move."""
+    names = [variable.name for variable in fields.moving if variable.name in dataset]
+    moving = dataset[names].expand_dims("time")
+    return moving.assign(dataset.drop_vars([*names, "time"], errors="ignore").data_vars)
 
 
 def to_tensors(dataset: xr.Dataset, fields: Fields) -> tuple[Tensor, Tensor]:
-    """Float32 frames (sample, time, moving, *grid) and static fields (sample, static, *grid)."""
+    """Float32 frames (sample, time, moving, *grid) and static fields (sample, static, *grid).
+
+    A steady problem's targets are its one frame.
+    """
     samples = {"sample": dataset.sizes["sample"]}
     grid = dict(zip(fields.dimensions, fields.shape, strict=True))
     order = {name: np.argsort(dataset[name].values) for name in grid}
@@ -111,7 +139,7 @@ def to_tensors(dataset: xr.Dataset, fields: Fields) -> tuple[Tensor, Tensor]:
             np.moveaxis(stacked, len(leading), 0)[index] = values.isel(unsorted).values
         return torch.from_numpy(stacked)
 
-    frames = stack(fields.moving, samples | {"time": dataset.sizes["time"]})
+    frames = stack(fields.moving, samples | {"time": dataset.sizes.get("time", 1)})
     return frames, stack(fields.static, samples)
 
 
@@ -132,6 +160,8 @@ def to_dataset(frames: Tensor, fields: Fields, static: Tensor | None = None) -> 
     axes = {
         axis.name: (axis.name, list(axis.coordinates), attributes(axis)) for axis in fields.axes
     }
+    if fields.steady:
+        return xr.Dataset(arrays, axes).isel(time=0, missing_dims="ignore")
     return xr.Dataset(arrays, {"time": ("time", times, {"units": fields.time_units})} | axes)
 
 
@@ -155,12 +185,31 @@ def forecast_dataset(frames: Tensor, fields: Fields, past: xr.Dataset) -> xr.Dat
         times = last + (ahead * step * 1e9).round().astype("timedelta64[ns]")
     else:
         times = last + ahead * (step if "time" in past.coords else 1)
-    forecast = to_dataset(frames, fields).drop_vars(["time", *fields.dimensions])
-    ranks = {name: np.argsort(np.argsort(past[name].values)) for name in fields.dimensions}
-    timeless = {name: array for name, array in past.coords.items() if "time" not in array.dims}
-    forecast = forecast.isel(ranks).assign_coords(timeless)
-    forecast = forecast.assign_coords(time=("time", times, past["time"].attrs))
-    return forecast.transpose(..., *past[fields.moving[0].name].dims)
+    return laid_like(frames, fields, past).assign_coords(time=("time", times, past["time"].attrs))
+
+
+def laid_like(frames: Tensor, fields: Fields, given: xr.Dataset) -> xr.Dataset:
+    """Label frames (sample, time, moving, *grid) with `given`'s samples and grid, as it is laid."""
+    result = to_dataset(frames, fields).drop_vars(["time", *fields.dimensions], errors="ignore")
+    ranks = {name: np.argsort(np.argsort(given[name].values)) for name in fields.dimensions}
+    timeless = {name: array for name, array in given.coords.items() if "time" not in array.dims}
+    widest = max(given.data_vars.values(), key=lambda array: array.ndim)
+    result = result.isel(ranks).assign_coords(timeless)
+    return result.transpose(..., *widest.dims) if widest.ndim == len(result.dims) else result
+
+
+def _is_target(array: xr.DataArray) -> bool:
+    return array.attrs.get("role") == "target"
+
+
+def _respaced(axis: Axis, dataset: xr.Dataset) -> Axis:
+    """The axis with as many points as the dataset has. Unless they are as many, evenly spaced."""
+    size = dataset.sizes[axis.name]
+    if size == len(axis.coordinates):
+        return axis
+    start = axis.coordinates[0]
+    points = np.linspace(start, start + axis.extent, size, endpoint=axis.boundary == "closed")
+    return replace(axis, coordinates=tuple(points.tolist()))
 
 
 def _role(array: xr.DataArray, grid: list[str]) -> Role:

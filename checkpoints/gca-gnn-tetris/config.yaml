@@ -9,7 +9,7 @@ network:
   parameters: null
   checkpoint: null
 model:
-  class_path: lit_modules.TimeStepping
+  class_path: lit_modules.FieldLearning
   init_args:
     learning_rate: 0.013
     weight_decay: 1.0e-05
@@ -18,7 +18,7 @@ model:
     rollout_steps: 4
     validate_rollouts: false
 data:
-  class_path: datamodules.Trajectories
+  class_path: datamodules.Simulations
   init_args:
     store: tetris.zarr
     history: 4

@@ -6,20 +6,29 @@ from argparse import Namespace
 from typing import Any
 
 from datamodules.store import Store
-from recipes.evaluation import evaluate
+from recipes.evaluation import evaluate, evaluate_solution
 from recipes.listings import score_listing
 from recipes.networks import load_model
+from zoo import InputError, Solution
 
 
 def main(options: Namespace) -> int:
     model = load_model(options.checkpoint, options.network)
-    store = Store(options.data, fields=model.fields)
-    found = evaluate(model, store, split=options.split, rollout_steps=options.steps)
+    found: dict[str, Any]
+    if isinstance(model, Solution):
+        if options.data or options.steps:
+            raise InputError("a solution is scored on its problem: leave --data and --steps out")
+        found, title = evaluate_solution(model, options.problem), "Test figures"
+    elif options.data is None or options.problem:
+        raise InputError(f"{options.checkpoint} is scored on a store: give --data STORE alone")
+    else:
+        store = Store(options.data, fields=model.fields, any_resolution=model.any_resolution)
+        found = evaluate(model, store, split=options.split, rollout_steps=options.steps)
+        title = f"{found['samples']} {found['split']} samples of {store.name}"
     if options.json:
         print(json.dumps(_without_nan(found), indent=1))
     else:
-        title = f"{found['samples']} {found['split']} samples of {store.name}"
-        score_listing(title, {model.architecture: found} | found["baselines"]).show()
+        score_listing(title, {model.architecture: found} | found.get("baselines", {})).show()
     return 0
 
 

@@ -11,8 +11,8 @@ from recipes.fit import fit
 from recipes.listings import score_listing
 from recipes.networks import starter
 from recipes.options import merged, read_yaml
-from recipes.run import Run
 from recipes.run_folder import dump_config
+from recipes.sources import make_run
 from zoo.errors import InputError
 
 
@@ -22,7 +22,7 @@ def main(options: Namespace) -> int:
     content: Config = read_yaml(options.config) if options.config else {}
     if options.model:
         content["network"] = starter(options.model)
-    run = Run(parse_config(merged(content, changes(options))))
+    run = make_run(parse_config(merged(content, changes(options))))
     if options.print_config:
         run.sizer.sketch(run.network)
         print(dump_config(run.config), end="")
@@ -37,6 +37,8 @@ def main(options: Namespace) -> int:
     if row["status"] != "finished":
         raise InputError(f"{run.model} diverged; try a lower --model.learning_rate")
     title = f"Test scores of {run.model}, {row['parameters']:,} parameters"
-    score_listing(title, {run.model: row} | result["baselines"]).show()
+    names = result.get("figures")
+    scores = {name: row[name] for name in names} if names else row
+    score_listing(title, {run.model: scores} | result["baselines"]).show()
     print(f"{options.out}: {results.outcome(row)}")
     return 0

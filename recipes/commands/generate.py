@@ -20,8 +20,9 @@ def main(options: Namespace) -> int:
             raise unknown("option", f"--{name}", [f"--{option}" for option in known])
     generator = Generator(options.dataset, seed=options.seed, **settings)
     store = Store(generator.fill(options.out, samples=options.samples, devices=options.devices))
+    what = "samples" if store.fields.steady else f"trajectories of {store.frames} frames"
     print(
-        f"{store.name}: {store.complete.sum()} trajectories of {store.frames} frames on a "
+        f"{store.name}: {store.complete.sum()} {what} on a "
         f"{'×'.join(map(str, store.fields.shape))} grid, with "
         f"{', '.join(variable.name for variable in store.fields.variables)}"
     )

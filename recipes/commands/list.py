@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 import zoo
+from datamodules.problems import list_problems
 from datamodules.solvers import SOLVERS
 from recipes.options import read_yaml
 from recipes.recipe import list_recipes
@@ -17,8 +18,12 @@ def main(options: Namespace) -> int:
             name: f"{recipe['description']} Scales: {', '.join(recipe['scales'])}."
             for name, recipe in recipes.items()
         },
-        "Models": {name: f"real twin: {twin}" if twin else "" for name, twin in twins.items()},
+        "Models": {
+            name: registry.family(name) + (f", real twin: {twin}" if twin else "")
+            for name, twin in twins.items()
+        },
         "Datasets": {name: solver.equation for name, solver in SOLVERS.items()},
+        "Problems": dict.fromkeys(list_problems(), ""),
         "Checkpoints": {name: _checkpoint(name) for name in zoo.list_checkpoints()},
     }
     width = max(len(name) for entries in sections.values() for name in entries)
@@ -30,8 +35,8 @@ def main(options: Namespace) -> int:
 
 def _checkpoint(name: str) -> str:
     stored = checkpoint.read_description(name)
-    row, grid = (
-        stored["card"]["row"],
-        "×".join(map(str, zoo.Fields.from_dict(stored["fields"]).shape)),
-    )
-    return f"{grid} grid, {row['parameters']:,} parameters, test mse {row['mse']:.3g}"
+    row = stored["card"]["row"]
+    size = f"{row['parameters']:,} parameters, test relative L2 {row['relative_l2']:.3g}"
+    if "fields" not in stored:
+        return f"({', '.join(stored['inputs'])}) → ({', '.join(stored['outputs'])}), {size}"
+    return f"{'×'.join(map(str, zoo.Fields.from_dict(stored['fields']).shape))} grid, {size}"

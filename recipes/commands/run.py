@@ -20,15 +20,12 @@ def main(options: Namespace) -> int:
     path = locate_recipe(options.recipe)
     chosen = {key: getattr(options, key) for key in ("models", "sizes", "seeds", "match")}
     name = file_name(f"{path.stem}-{options.scale}")
-    base = changes(Namespace(**vars(options) | {"devices": None}))
-    recipe = load_recipe(path, options.scale, base=base, **chosen)
+    overrides = changes(Namespace(**vars(options) | {"devices": None}))
+    recipe = load_recipe(path, options.scale, **chosen)
     out = options.out or Path("runs", name)
-    defaults = {"wandb": {"group": name}, "trainer": {"precision": default_precision(out)}}
-    recipe.base = merged(defaults, recipe.base)
-    if "learning_rate" in base.get("model", {}).get("init_args", {}):
-        recipe.learning_rates = []
+    recipe.base = merged({"wandb": {"group": name}}, recipe.base)
     runner = Runner(
-        Plan(recipe),
+        Plan(recipe, overrides, precision=default_precision(out)),
         out,
         labels={"recipe": path.stem, "scale": options.scale, "note": recipe.note},
         devices=options.devices,

@@ -14,7 +14,7 @@ import yaml
 from PIL import Image
 
 import zoo
-from datamodules import Trajectories, generate
+from datamodules import Simulations, generate
 from recipes import journal
 
 TINY = ["--network.width=2", "--network.blocks=1", "--wandb=off", "--trainer.precision=32"]
@@ -97,7 +97,7 @@ def test_a_model_from_python_knows_its_draws_in_a_longer_store(fieldzoo):
         generate("navier-stokes", f"{frames}.zarr", samples=10, resolution=8, frames=frames)
         for frames in (4, 5)
     )
-    zoo.save(Trajectories(short).stepper("resnet", width=2, blocks=1), "model")
+    zoo.save(Simulations(short).model("resnet", width=2, blocks=1), "model")
     for store, split in (("4.zarr", "test"), ("5.zarr", "unseen")):
         scores = json.loads(fieldzoo("evaluate", "model", "--data", store, "--json").out)
         assert (scores["split"], scores["samples"]) == (split, 1)

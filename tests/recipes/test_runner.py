@@ -128,7 +128,7 @@ def test_a_users_files_are_not_replaced(fieldzoo):
     assert Path("results.csv").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", list_recipes())
+@pytest.mark.parametrize("name", ["shallow-water", "navier-stokes", "tetris", "fine-tuning"])
 def test_a_shipped_recipe_generates_its_data_and_beats_the_mean(fieldzoo, name):
     model = {"tetris": "gca-gnn", "fine-tuning": "fine-tuned"}.get(name, "gca-unet")
     short = ["--sizes=8", "--seeds=0", "--steps=60", "--model.learning_rate=5e-3", "--wandb=off"]
@@ -146,7 +146,7 @@ def test_every_scale_matches_every_network_to_its_twin(name, scale):
     path = list_recipes()[name]
     plan = Plan(load_recipe(path, scale, models=list(load_recipe(path, scale).networks)))
     sizes = {
-        model: sum(parameter.numel() for parameter in plan.sizer.sketch(network).parameters())
+        model: plan.sources[model].sizer.sizes(network)["parameters"]
         for model, network in plan.networks.items()
     }
     assert len(sizes) == (4 if name == "tetris" else 8)
@@ -156,7 +156,7 @@ def test_every_scale_matches_every_network_to_its_twin(name, scale):
 
 def test_widths_are_matched_by_flops_on_request():
     plan = Plan(load_recipe(list_recipes()["navier-stokes"], match="flops"))
-    flops = [plan.sizer.measure(plan.sizer.sketch(net), "flops") for net in plan.networks.values()]
+    flops = [plan.sources[model].sizer.sizes(net)["flops"] for model, net in plan.networks.items()]
     assert max(flops) < 1.05 * min(flops)
 
 

@@ -5,12 +5,12 @@ import xarray as xr
 from torch import nn
 
 import zoo
-from datamodules import Trajectories
+from datamodules import Simulations
 
 
 @pytest.fixture
 def saved(waves, tmp_path):
-    model = Trajectories(waves()).stepper("gca-resnet", width=2.5, blocks=1)
+    model = Simulations(waves()).model("gca-resnet", width=2.5, blocks=1)
     zoo.save(model, tmp_path / "model")
     return model, tmp_path / "model"
 
@@ -30,7 +30,7 @@ def test_a_loaded_model_predicts_what_the_saved_one_did(saved, waves):
 
 
 def test_the_example_is_the_start_of_a_test_trajectory(saved, waves):
-    first = waves().isel(sample=Trajectories(waves()).subsets["test"].samples[0], time=slice(2))
+    first = waves().isel(sample=Simulations(waves()).subsets["test"].samples[0], time=slice(2))
     xr.testing.assert_equal(zoo.load(saved[1]).example(), first)
 
 
@@ -65,7 +65,7 @@ def test_loading_is_strict(saved, change, reason):
 
 
 def test_a_network_of_ones_own_is_given_to_load(waves, tmp_path):
-    model = Trajectories(waves()).stepper(nn.Conv2d, kernel_size=1)
+    model = Simulations(waves()).model(nn.Conv2d, kernel_size=1)
     zoo.save(model, tmp_path)
     loaded = zoo.load(tmp_path, network=nn.Conv2d(8, 3, 1))
     xr.testing.assert_identical(loaded.predict(waves()), model.predict(waves()))

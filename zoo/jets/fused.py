@@ -25,7 +25,7 @@ def evaluate(polynomials: Polynomials, *operands: Tensor, function: Slopes | Non
 def compose(function: Slopes, z: Jet) -> Jet:
     """f(z), element by element."""
     keys, polynomials = chain_rule(z.passage.carried, z.keys)
-    streams, owned = z.take() if function in AUTONOMOUS else (z.streams, False)
+    streams, owned = z.claim() if function in AUTONOMOUS else (z.streams, False)
     if function in AUTONOMOUS and _fusable(streams):
         gradient = chain_gradient(z.passage.carried, z.keys)
         h = _Autonomous.apply(streams, owned, polynomials, gradient, function)

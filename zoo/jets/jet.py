@@ -73,7 +73,7 @@ class Jet(Tensor):
         self._remake = None
         return self._streams
 
-    def take(self) -> tuple[Tensor, bool]:
+    def claim(self) -> tuple[Tensor, bool]:
         """The streams, and whether the caller may overwrite them.
 
         It may if nothing has read them yet, and they can be made again for whatever does later.

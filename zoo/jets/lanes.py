@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 
 
 def _operator(instruction: str, *, reflected: bool = False) -> Callable[..., "Lanes"]:

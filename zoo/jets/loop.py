@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import binding, ir
+from llvmlite import binding, ir  # type: ignore[import-untyped]
 from torch import Tensor
 
 from zoo.jets.lanes import Lanes

@@ -7,7 +7,7 @@ import os
 
 import numba
 import torch
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.extending import intrinsic
 
 from zoo.layers.fused.loops import _cached, _openmp_process

@@ -1,5 +1,6 @@
-"""The DataModule for time stepping."""
+"""The DataModule of a store: for time stepping, steady problems and super-resolution."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,41 @@ from datamodules.splits import FEWEST, SPLITS, Split, split_samples
 from datamodules.store import Store, require_frames
 from datamodules.subset import Subset
 from zoo.errors import InputError, require_range
+from zoo.fields import Fields
+from zoo.grid_model import GridModel
 from zoo.normalisation import Normalisation
-from zoo.stepper import Architecture, Stepper
+from zoo.operator import Operator
+from zoo.stepper import Stepper
+from zoo.task import Task
+from zoo.upscaler import Upscaler
+from zoo.wrapper import Architecture
+
+HISTORY = 2
 
 
-class Trajectories(lightning.LightningDataModule):
+def task_of(fields: Fields, history: int | None, horizon: int, upscale: int) -> Task:
+    """With the default history, if none is given."""
+    if history is None:
+        history = 0 if fields.steady or upscale != 1 else HISTORY
+    return Task(fields, history, horizon, upscale)
+
+
+class Simulations(lightning.LightningDataModule):
     """Windows of a store for training, and whole trajectories for validation and testing.
+
+    A store without time is a steady problem, whose targets follow from its other variables.
 
     Args:
         store: The path of a Zarr store, or a dataset laid out like one.
-        history: Frames that a model sees.
+        history: Frames that a model sees, in time stepping; by default 2.
         horizon: Frames that it predicts in one step.
+        upscale: Above 1, the task is super-resolution of each frame by this factor.
         batch_size: Windows in a step, over all ranks together.
         train_size: Trajectories to train on; by default, the whole split. Subsets nest.
         validation_size: Likewise, for validation.
         test_size: Likewise, for testing.
+        extra_inputs: Inputs without solutions, for a PDE loss: a store of them, or how many to
+            take from the rest of the training split.
         seed: Decides the order of the batches.
         split_seed: Decides which samples are held out.
         memory_gb: A split up to this size stays on the device, and a larger one is streamed.
@@ -38,12 +59,14 @@ class Trajectories(lightning.LightningDataModule):
         self,
         store: str | Path | xr.Dataset,
         *,
-        history: int = 2,
+        history: int | None = None,
         horizon: int = 1,
+        upscale: int = 1,
         batch_size: int = 8,
         train_size: int | None = None,
         validation_size: int | None = None,
         test_size: int | None = None,
+        extra_inputs: int | str = 0,
         seed: int = 0,
         split_seed: int = 0,
         memory_gb: float | None = None,
@@ -54,12 +77,12 @@ class Trajectories(lightning.LightningDataModule):
         require_range("memory_gb", memory_gb or 0, 0)
         self.store = Store(store)
         self.fields = self.store.fields
-        self.history = history
-        self.horizon = horizon
+        self.task = task_of(self.fields, history, horizon, upscale)
+        self.history, self.horizon = self.task.history, horizon
         self.batch_size = batch_size
         self.seed = seed
         self.memory = None if memory_gb is None else int(memory_gb * 1e9)
-        require_frames(self.store.name, self.store.frames, history, horizon)
+        require_frames(self.store.name, self.store.frames, self.history, horizon)
         if len(self.store) < FEWEST:
             raise InputError(
                 f"{self.store.name} has {len(self.store)} samples, and training, validation and "
@@ -77,38 +100,45 @@ class Trajectories(lightning.LightningDataModule):
                     f"{len(samples[split])} in that split, of {len(self.store)} in all"
                 )
             self.subsets[split] = Subset(self.store, samples[split][:size])
+        self.extra = self._extra(extra_inputs, samples["train"][len(self.subsets["train"]) :])
         self.setup("fit")
 
-    def stepper(
+    def model(
         self,
         architecture: Architecture,
         *,
         normalisation: Normalisation | None = None,
+        target_scale: Mapping[str, float] | None = None,
         **arguments: Any,
-    ) -> Stepper:
-        """A new model for these fields, by default normalised by the training subset alone."""
+    ) -> Any:
+        """A new `Stepper`, `Operator` or `Upscaler`, by default normalised by the training subset.
+
+        With `target_scale`, a steady problem's targets get those scales and a mean of zero, so
+        that the model has taken nothing from any solution.
+        """
         summary = self.subsets["train"].summary
-        stepper = Stepper.create(
-            architecture,
-            self.fields,
-            history=self.history,
-            horizon=self.horizon,
-            normalisation=normalisation or summary.normalisation,
-            **arguments,
-        )
+        normalisation = normalisation or summary.normalisation
+        if target_scale and self.fields.steady:
+            mean = normalisation.mean | dict.fromkeys(target_scale, 0.0)
+            normalisation = Normalisation(mean, normalisation.scale | dict(target_scale))
+        task = self.task
+        kind: type[GridModel] = Stepper
+        if not task.steps_in_time:
+            kind = Upscaler if task.upscale > 1 else Operator
+        model = kind.create(architecture, normalisation=normalisation, **vars(task) | arguments)
         frames, static = self.store.read(self.subsets["test"].samples[:1])
-        stepper.kept = {
+        model.kept = {
             "mean_frame": summary.mean_frame,
-            "example_frames": frames[0, : self.history],
+            "example_frames": frames[0, : task.frames_in],
             "example_static": static[0],
         }
-        stepper.card["dataset"] = {
+        model.card["dataset"] = {
             "equation": self.store.dataset.attrs.get("equation"),
             "generator": self.store.generator,
             "score_scale": self.score_scale,
             "samples": provenance.record(self.subsets),
         }
-        return stepper
+        return model
 
     @property
     def score_scale(self) -> dict[str, float]:
@@ -122,25 +152,40 @@ class Trajectories(lightning.LightningDataModule):
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
+            shared = {"history": self.history, "batch_size": self.batch_size, "seed": self.seed}
+            extra = self.extra and TrainingBatches(
+                self.extra, horizon=int(self.fields.steady), extra=None, **shared
+            )
             self.training_batches = TrainingBatches(
-                self.subsets["train"],
-                history=self.history,
-                horizon=self.horizon,
-                batch_size=self.batch_size,
-                seed=self.seed,
+                self.subsets["train"], horizon=self.horizon, extra=extra or None, **shared
             )
 
     def train_dataloader(self) -> TrainingBatches:
-        self._held("train")
+        self._held(self.subsets["train"])
+        if self.extra:
+            self._held(self.extra)
         return self.training_batches
 
     def val_dataloader(self) -> EvaluationBatches:
-        return EvaluationBatches(self._held("validation"), batch_size=self.batch_size)
+        return EvaluationBatches(self._held(self.subsets["validation"]), batch_size=self.batch_size)
 
     def test_dataloader(self) -> EvaluationBatches:
-        return EvaluationBatches(self._held("test"), batch_size=self.batch_size)
+        return EvaluationBatches(self._held(self.subsets["test"]), batch_size=self.batch_size)
 
-    def _held(self, split: Split) -> Subset:
+    def _held(self, subset: Subset) -> Subset:
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        self.subsets[split].hold(device, self.memory)
-        return self.subsets[split]
+        subset.hold(device, self.memory)
+        return subset
+
+    def _extra(self, source: int | str, unused: list[int]) -> Subset | None:
+        """The inputs alone: a steady problem's without targets, a trajectory's first frames."""
+        if not source:
+            return None
+        inputs = self.fields.inputs
+        store = Store(source, fields=inputs) if isinstance(source, str) else self.store
+        require_frames(store.name, store.frames, self.history, 0)
+        if isinstance(source, int):
+            require_range("extra_inputs, beyond train_size,", source, 0, len(unused))
+        start = store.dataset.isel(time=slice(self.history), missing_dims="ignore")
+        samples = unused[:source] if isinstance(source, int) else range(len(store))
+        return Subset(Store(start, fields=inputs), samples)

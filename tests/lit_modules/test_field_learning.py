@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from datamodules import Trajectories
-from lit_modules import TimeStepping, score
+from datamodules import Simulations
+from lit_modules import FieldLearning, score
 from lit_modules.baselines import Persistence
 
 QUIET = {
@@ -20,8 +20,8 @@ QUIET = {
 
 def linear_task(data, **options):
     torch.manual_seed(0)
-    model = data.stepper(nn.Conv2d, kernel_size=3, padding=1, padding_mode="circular")
-    return TimeStepping(model, **options)
+    model = data.model(nn.Conv2d, kernel_size=3, padding=1, padding_mode="circular")
+    return FieldLearning(model, **options)
 
 
 class Watch(lightning.Callback):
@@ -41,19 +41,19 @@ class Watch(lightning.Callback):
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_a_plain_trainer_learns_the_drift(waves, precision):
-    data = Trajectories(waves(samples=40))
+    data = Simulations(waves(samples=40))
     task = linear_task(data, learning_rate=0.03)
     trainer = lightning.Trainer(max_steps=150, precision=precision, **QUIET)
     trainer.fit(task, data)
     (tested,) = trainer.test(task, data, verbose=False)
     simple = score(Persistence(2, 1), data.test_dataloader(), scale=data.score_scale)
     assert tested["test/mse"] < simple["mse"] / 50
-    direct = score(task.stepper, data.test_dataloader(), scale=data.score_scale)
+    direct = score(task.model, data.test_dataloader(), scale=data.score_scale)
     assert {f"test/{name}": value for name, value in direct.items()} == pytest.approx(tested)
 
 
 def test_the_rate_warms_up_then_follows_a_cosine_and_the_last_step_is_validated(waves):
-    data, watch = Trajectories(waves()), Watch()
+    data, watch = Simulations(waves()), Watch()
     task = linear_task(data, learning_rate=0.1, warmup=0.2, gradient_clip=0.01)
     lightning.Trainer(max_steps=20, callbacks=[watch], **QUIET).fit(task, data)
     cosine = [0.05 * (1 + math.cos(math.pi * step / 16)) for step in range(16)]
@@ -66,29 +66,29 @@ def test_training_ends_with_the_best_weights_not_the_last(waves):
     class Spoil(Watch):
         def on_train_batch_end(self, trainer, module, *_):
             if trainer.global_step == 20:
-                module.stepper.network.weight.data += 1
+                module.model.network.weight.data += 1
 
-    data, watch = Trajectories(waves()), Spoil()
+    data, watch = Simulations(waves()), Spoil()
     task = linear_task(data, learning_rate=0.01)
     lightning.Trainer(max_epochs=3, callbacks=[watch], **QUIET).fit(task, data)
     assert watch.scores[24] > 10 * watch.scores[16]
     assert task.best.step == 16
-    kept = score(task.stepper, data.val_dataloader(), scale=data.score_scale)
+    kept = score(task.model, data.val_dataloader(), scale=data.score_scale)
     assert kept["mse"] == pytest.approx(watch.scores[16])
 
 
 def test_a_second_fit_does_not_fall_back_on_the_weights_of_the_first(waves):
-    task = linear_task(Trajectories(waves()), learning_rate=0.03)
-    lightning.Trainer(max_steps=60, **QUIET).fit(task, Trajectories(waves()))
-    first, before = task.best.score, task.stepper.network.weight.clone()
+    task = linear_task(Simulations(waves()), learning_rate=0.03)
+    lightning.Trainer(max_steps=60, **QUIET).fit(task, Simulations(waves()))
+    first, before = task.best.score, task.model.network.weight.clone()
     backwards = waves().isel(time=slice(None, None, -1)).assign_coords(time=waves().time)
-    lightning.Trainer(max_steps=2, **QUIET).fit(task, Trajectories(backwards))
+    lightning.Trainer(max_steps=2, **QUIET).fit(task, Simulations(backwards))
     assert task.best.score > first
-    assert not torch.equal(task.stepper.network.weight, before)
+    assert not torch.equal(task.model.network.weight, before)
 
 
 def test_divergence_stops_the_training_and_is_recorded(waves):
-    data = Trajectories(waves())
+    data = Simulations(waves())
     task, trainer = linear_task(data, learning_rate=1e30), lightning.Trainer(max_epochs=9, **QUIET)
     trainer.fit(task, data)
     assert task.best.diverged
@@ -100,7 +100,7 @@ def test_divergence_stops_the_training_and_is_recorded(waves):
 def test_a_gpu_holds_the_data_and_trains_as_the_cpu_does(waves, precision):
     found = []
     for options in ({}, {"accelerator": "cuda", "devices": 1, "precision": precision}):
-        data = Trajectories(waves())
+        data = Simulations(waves())
         task = linear_task(data)
         lightning.Trainer(max_steps=20, **QUIET | options).fit(task, data)
         found.append(task.best.score)

@@ -7,7 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules import Trajectories, batches
+from datamodules import Simulations, batches
 from zoo import InputError
 
 
@@ -27,7 +27,7 @@ def targets(loader):
 def test_every_window_is_seen_once_an_epoch(size, batch_size, history, horizon, group):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "GROUP_TRAJECTORIES", group)
-        data = Trajectories(
+        data = Simulations(
             numbered(), history=history, horizon=horizon, batch_size=batch_size, train_size=size
         )
     train = data.subsets["train"].samples
@@ -46,21 +46,21 @@ def test_every_window_is_seen_once_an_epoch(size, batch_size, history, horizon, 
 
 def test_streamed_and_held_data_give_the_same_batches(store, monkeypatch):
     monkeypatch.setattr(batches, "GROUP_TRAJECTORIES", 5)
-    held, streamed = Trajectories(store), Trajectories(store, memory_gb=0)
+    held, streamed = Simulations(store), Simulations(store, memory_gb=0)
     for loader in ("train_dataloader", "train_dataloader", "val_dataloader", "test_dataloader"):
         ours, theirs = (list(getattr(data, loader)()) for data in (held, streamed))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     assert all(subset.held is not None for subset in held.subsets.values())
     assert all(subset.held is None for subset in streamed.subsets.values())
-    assert held.stepper("resnet", width=2).normalisation == (
-        streamed.stepper("resnet", width=2).normalisation
+    assert held.model("resnet", width=2).normalisation == (
+        streamed.model("resnet", width=2).normalisation
     )
 
 
 @given(st.integers(0, 25))
 def test_the_batch_of_a_step_follows_from_the_seed_and_the_step(step):
     def loader(seed):
-        return Trajectories(numbered(), batch_size=5, seed=seed).train_dataloader()
+        return Simulations(numbered(), batch_size=5, seed=seed).train_dataloader()
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "GROUP_TRAJECTORIES", 6)
@@ -75,7 +75,7 @@ def test_the_batch_of_a_step_follows_from_the_seed_and_the_step(step):
 def test_ranks_share_each_global_batch_and_each_trajectory_exactly(monkeypatch, ranks):
     def on(rank, ranks):
         monkeypatch.setattr(batches, "rank_and_ranks", lambda: (rank, ranks))
-        data = Trajectories(numbered(70), batch_size=4, train_size=3)
+        data = Simulations(numbered(70), batch_size=4, train_size=3)
         return list(data.train_dataloader()), list(data.test_dataloader())
 
     (whole, tested), shares = on(0, 1), [on(rank, ranks) for rank in range(ranks)]
@@ -93,10 +93,10 @@ def test_ranks_share_each_global_batch_and_each_trajectory_exactly(monkeypatch, 
 
 
 def test_normalisation_sees_the_training_subset_and_the_score_scale_does_not_move():
-    small, large = (Trajectories(numbered(), train_size=size) for size in (2, 16))
+    small, large = (Simulations(numbered(), train_size=size) for size in (2, 16))
     chosen = small.subsets["train"].samples
     assert chosen == large.subsets["train"].samples[:2]
-    found = small.stepper(torch.nn.Conv1d, kernel_size=1).normalisation
+    found = small.model(torch.nn.Conv1d, kernel_size=1).normalisation
     assert found.mean["a"] == pytest.approx(numbered().a[chosen].mean().item())
     held_out = numbered().a[small.subsets["validation"].samples]
     assert small.score_scale == large.score_scale == {"a": pytest.approx(held_out.std().item())}
@@ -115,4 +115,4 @@ def test_normalisation_sees_the_training_subset_and_the_score_scale_does_not_mov
 )
 def test_what_cannot_be_trained_on_is_refused(data, options, reason):
     with pytest.raises(InputError, match=reason):
-        Trajectories(data, **options)
+        Simulations(data, **options)

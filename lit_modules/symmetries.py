@@ -1,0 +1,82 @@
+"""Augmenting batches by the symmetries that a problem has."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from datamodules.batches import Windows
+from zoo.errors import InputError, unknown
+from zoo.fields import Fields, Variable
+
+
+class Symmetries:
+    """Applies each named symmetry with probability 1/2, or by a random number of cells.
+
+    A mirror changes the sign of the vector components along its axis, and a swap exchanges
+    those along its two. Only the grid is checked: that the equation has the symmetry is the
+    user's claim.
+    """
+
+    def __init__(self, names: Sequence[str], fields: Fields) -> None:
+        axes = list(enumerate(fields.dimensions))
+        known = {f"{kind}-{name}": (kind, i, i) for kind in ("mirror", "shift") for i, name in axes}
+        pairs = itertools.permutations(axes, 2)
+        known |= {f"swap-{first}-{second}": ("swap", i, j) for (i, first), (j, second) in pairs}
+        for name in names:
+            if name not in known:
+                raise unknown("symmetry", name, known)
+            kind, first, second = known[name][0], *(fields.axes[i] for i in known[name][1:])
+            if kind == "shift" and first.boundary != "periodic":
+                raise InputError(f"{name} needs a periodic axis, and {first.name!r} is closed")
+            spacing, other = np.diff(first.coordinates), np.diff(second.coordinates)
+            even = spacing.shape == other.shape and np.allclose(spacing, other[::-1], 1e-3, atol=0)
+            if not even or first.boundary != second.boundary:
+                raise InputError(f"{name} does not map the grid onto itself")
+        self.fields = fields
+        self.chosen = [known[name] for name in names]
+
+    def __call__(self, batch: Windows, step: int) -> Windows:
+        """The draw follows from the step, so all ranks and a resumed run make the same."""
+        if not self.chosen:
+            return batch
+        random = np.random.default_rng(step)
+        for kind, first, second in self.chosen:
+            amount = int(random.integers(self.fields.shape[first] if kind == "shift" else 2))
+            if amount:
+                batch = self._moved(batch, kind, first, second, amount)
+        return batch
+
+    def _moved(self, batch: Windows, kind: str, first: int, second: int, amount: int) -> Windows:
+        fields = self.fields
+        one, other = first - len(fields.axes), second - len(fields.axes)
+        names = fields.dimensions[first], fields.dimensions[second]
+        place = -1 - len(fields.axes)
+
+        def moved(values: Tensor, variables: Sequence[Variable]) -> Tensor:
+            if kind == "shift" or not values.numel():
+                return values.roll(amount, one)
+            if kind == "mirror":
+                signs = [-1 if v.vector and v.axis == names[0] else 1 for v in variables]
+                return values.flip(one) * values.new_tensor(signs).view(-1, *[1] * (-1 - place))
+            order = values.new_tensor([_partner(v, variables, names) for v in variables]).long()
+            return values.transpose(one, other).index_select(place, order)
+
+        return batch._replace(
+            frames=moved(batch.frames, fields.moving),
+            static=moved(batch.static, fields.static),
+            target=moved(batch.target, fields.moving),
+            extra=batch.extra and self._moved(batch.extra, kind, first, second, amount),
+        )
+
+
+def _partner(variable: Variable, variables: Sequence[Variable], axes: tuple[str, str]) -> int:
+    """The position of the variable that a swap of two axes puts in this one's place."""
+    if not variable.vector or variable.axis not in axes:
+        return variables.index(variable)
+    wanted = axes[variable.axis == axes[0]]
+    for index, other in enumerate(variables):
+        if (other.vector, other.axis) == (variable.vector, wanted):
+            return index
+    raise InputError(f"a swap needs the component of {variable.vector!r} along {wanted!r} too")

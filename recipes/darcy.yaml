@@ -1,0 +1,56 @@
+description: Operator networks on Darcy flow, from permeability to pressure.
+dataset: {name: darcy}
+models: [fno, afno, deeponet, pix2pix, unet]
+networks:
+  fno: {init_args: {width: 32, modes: 12, depth: 4}}
+  afno: {init_args: {width: 64, patch: 4}}
+  deeponet: {init_args: {branch: cnn, width: 128}}
+  pix2pix: {init_args: {width: 16}}
+  unet: {init_args: {width: 8, multipliers: [1, 2, 2, 2], blocks: 1}}
+base:
+  model:
+    init_args: {loss: relative-l2, optimiser: muon}
+  data:
+    init_args: {batch_size: 8}
+
+scales:
+  quick:
+    note: "A demonstration: a coarse grid and too few steps to rank the models."
+    dataset: {resolution: 29, solving_resolution: 85}
+    sizes: [200]
+    learning_rates: [5e-3]
+    networks:
+      fno: {init_args: {width: 16, modes: 6}}
+      afno: {init_args: {width: 32}}
+      deeponet: {init_args: {width: 64}}
+      pix2pix: {init_args: {width: 8}}
+      unet: {init_args: {multipliers: [1, 2, 2]}}
+    base:
+      data:
+        init_args: {validation_size: 16, test_size: 24}
+      trainer: {max_steps: 500}
+
+  laptop:
+    sizes: [1000]
+    learning_rates: [5e-3]
+    base:
+      data:
+        init_args: {validation_size: 50, test_size: 125}
+      trainer: {max_steps: 6000}
+
+  # The FNO paper's batch, rate and epochs, with AdamW.
+  paper:
+    dataset: {resolution: 421}
+    sizes: [1000]
+    seeds: [0, 1, 2]
+    learning_rates: [1e-3]
+    networks:
+      afno: {init_args: {width: 256, patch: 16, blocks: 8}}
+      pix2pix: {init_args: {width: 64}}
+      unet: {init_args: {width: 32, blocks: 2}}
+    base:
+      model:
+        init_args: {optimiser: adamw, weight_decay: 1e-4}
+      data:
+        init_args: {batch_size: 20, validation_size: 100, test_size: 200}
+      trainer: {max_epochs: 500}

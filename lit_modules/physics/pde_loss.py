@@ -106,14 +106,16 @@ class PDELoss(nn.Module):
         if self.derivatives.from_network:
             raise InputError(f"{self.derivatives.method} derivatives need a model, not values")
         self._require_shape("values", values, 2, self.fields.moving)
-        frames = values[:, :0] if frames is None else frames
         values = values.to(torch.promote_types(values.dtype, torch.float32))
         return self._evaluate(
             self.derivatives.of_values(values, self.residual.wanted), frames, static
         )
 
-    def _evaluate(self, jet: Jet, frames: Tensor, static: Tensor | None) -> dict[str, Tensor]:
+    def _evaluate(
+        self, jet: Jet, frames: Tensor | None, static: Tensor | None
+    ) -> dict[str, Tensor]:
         values = jet[()]
+        frames = values[:, :0] if frames is None or not frames.shape[1] else frames
         static = values[:, 0, :0] if static is None else static
         self._require_shape("frames", frames, 2, self.fields.moving)
         self._require_shape("static", static, 1, self.fields.static)

@@ -206,6 +206,12 @@ def test_variables_are_found_by_name_among_others():
     torch.testing.assert_close(found, loss_of("darcy").residuals(truth, past, static))
 
 
+def test_inputs_from_a_store_without_targets_serve_as_well():
+    _, past, _, static = solved("darcy")
+    loss, model = loss_of("darcy"), network("darcy", "fno")
+    torch.testing.assert_close(loss(model, past[:, :, :0], static), loss(model, past, static))
+
+
 def test_darcy_follows_the_size_of_the_domain():
     fields, past, truth, static = solved("darcy")
     axes = tuple(Axis(axis.name, tuple(10 * x for x in axis.coordinates)) for axis in fields.axes)

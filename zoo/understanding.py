@@ -1,0 +1,305 @@
+"""From a dataset as someone saved it to the canonical form, without reading its values."""
+
+import math
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import xarray as xr
+
+from zoo import dimensions, lazy, vectors
+from zoo.errors import InputError, unknown
+from zoo.layout import VERSION_KEY, Layout, require
+
+Variables = dict[str, xr.Variable]
+PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+BOOKKEEPING = ("bounds", "climatology", "grid_mapping")
+"""Attributes that name a variable which is no field."""
+
+
+def understand(dataset: xr.Dataset, layout: Layout | None = None) -> xr.Dataset:
+    """The canonical form, which `labelled.describe` reads. Only coordinates are loaded.
+
+    It has the chosen variables alone, unpacked, each with its dimensions in the order `sample`,
+    `time`, grid. There is always a `sample` dimension, of length one for a single simulation.
+    Attributes mark vectors, boundaries and a steady problem's targets. Values keep their type and
+    their NaN, and axes their direction. A dataset in this form comes back the same.
+    """
+    layout = layout or Layout()
+    dataset, names = prepared(dataset, layout)
+    variables, targets = _chosen(dataset, names, layout)
+    return assembled(dataset, names, variables, targets, layout)
+
+
+def prepared(dataset: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, dict[str, str]]:
+    """Unpacked, selected and without bookkeeping; and the canonical names of its dimensions."""
+    for name, size in dataset.sizes.items():
+        dimensions.require_length(f"the dimension {name!r}", size)
+    dataset = _selected(unpacked(dataset), layout.select or {})
+    ignored = [
+        require("variable to ignore", name, dataset.variables) for name in layout.ignore or ()
+    ]
+    dataset = dataset.drop_vars([*ignored, *_bookkeeping(dataset)])
+    used = {dim for array in dataset.data_vars.values() for dim in array.dims}
+    dataset = dataset.drop_dims(set(dataset.dims) - used)
+    names = dimensions.canonical_names(dataset, layout)
+    for dim, name in list(names.items()):
+        labels = dim in dataset.coords and dataset[dim].dtype.kind in "OSUT"
+        if name in ("sample", "time"):
+            dataset = _with_coordinate(dataset, dim, name)
+        elif dataset.sizes[dim] == 1 and not dimensions.lookup(dim, layout.grid or ()):
+            dataset = dataset.isel({dim: 0}, drop=True)
+            del names[dim]
+        elif name == "channel" or labels:
+            dataset = _unstacked(dataset, dim)
+            del names[dim]
+        else:
+            dataset = _with_coordinate(dataset, dim, name)
+    return dataset, names
+
+
+def assembled(
+    dataset: xr.Dataset,
+    names: dict[str, str],
+    variables: Variables,
+    targets: list[str],
+    layout: Layout,
+) -> xr.Dataset:
+    """The canonical dataset of these variables of a `prepared` one."""
+    used = {str(dim) for array in variables.values() for dim in array.dims}
+    names = {dim: name for dim, name in names.items() if dim in used}
+    grid = _grid(names, variables, targets, layout)
+    sizes = {name: dataset.sizes[dim] for dim, name in names.items()}
+    order = {name: sizes.get(name, 1) for name in ("sample", "time", *grid)}
+    arrays = {}
+    for name, variable in variables.items():
+        array = _renamed(variable, names)
+        # Decoding has been done, and the chunks are those of another layout.
+        array.encoding = {}
+        array.attrs.pop("role", None)
+        if name in targets and "time" not in sizes:
+            array.attrs["role"] = "target"
+        if axis := dimensions.lookup(str(array.attrs.get("component")), names):
+            array.attrs["component"] = names[axis]
+        own = {*array.dims, "sample"} if name in targets else array.dims
+        arrays[name] = lazy.arranged(array, {dim: n for dim, n in order.items() if dim in own})
+    _mark_vectors(arrays, grid, layout, guess=VERSION_KEY not in dataset.attrs)
+    coords = {
+        names.get(str(name), str(name)): _renamed(array.variable, names)
+        for name, array in dataset.coords.items()
+        if set(array.dims) <= used and name not in variables
+        if name in names or name not in order
+    }
+    _mark_boundaries(coords, {name: sizes[name] for name in grid}, names, layout)
+    return _timed(xr.Dataset(arrays, coords, dataset.attrs), layout)
+
+
+def unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    """With CF packing and fill values decoded, where that has not been done.
+
+    A fill value of 0 is Zarr 2's default, and does not mean that zeros are missing.
+    """
+    dataset = dataset.copy()
+    for name, array in list(dataset.variables.items()):
+        if "scale_factor" in array.attrs or "scale_factor" in array.encoding:
+            continue
+        if np.array_equal(array.attrs.get("_FillValue", 1), 0):
+            del array.attrs["_FillValue"]
+        if array.encoding.get("_FillValue", 1) == 0 and array.dtype.kind == "f":
+            dataset[name] = lazy.zero_filled(array.to_base_variable())
+    if any(key in array.attrs for array in dataset.variables.values() for key in PACKING):
+        return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    return dataset
+
+
+def _selected(dataset: xr.Dataset, select: Mapping[str, int | float | str]) -> xr.Dataset:
+    for name, wanted in select.items():
+        dim = dimensions.resolve("dimension to select along", name, dataset.dims)
+        labels = dataset[dim].values
+        if labels.dtype.kind in "fiu" and not isinstance(wanted, str):
+            places = np.flatnonzero(np.isclose(labels, wanted, rtol=1e-6, atol=0))
+        else:
+            places = np.flatnonzero(labels.astype(str) == str(wanted))
+        if not len(places):
+            held = ", ".join(map(str, labels[:20])) + ", …" * (len(labels) > 20)
+            raise InputError(f"{dim!r} has no {wanted!r} to select; it has {held}")
+        dataset = dataset.isel({dim: int(places[0])}, drop=True)
+    return dataset
+
+
+def _bookkeeping(dataset: xr.Dataset) -> list[Hashable]:
+    named = {
+        str((array.encoding | array.attrs).get(key))
+        for array in dataset.variables.values()
+        for key in BOOKKEEPING
+    }
+    return [
+        name
+        for name, array in dataset.variables.items()
+        if name in named
+        or str(name).casefold().endswith(("_bnds", "_bounds"))
+        or (name in dataset.data_vars and array.dtype.kind in "OSUT")
+    ]
+
+
+def _with_coordinate(dataset: xr.Dataset, dim: str, name: str) -> xr.Dataset:
+    """A variable like x(nx) or t(sample, step) becomes the coordinate of its dimension."""
+    if dim in dataset.coords or name == "sample":
+        return dataset
+    for other, array in dataset.variables.items():
+        if dimensions.usual_name(other) != name or dim not in array.dims or array.ndim > 2:
+            continue
+        if array.ndim == 2 and (name != "time" or other == "T"):
+            continue
+        rows = array.compute().transpose(..., dim).values.reshape(-1, array.sizes[dim])
+        steps = np.diff(rows).astype(float)
+        longest = np.isfinite(steps).sum(1).argmax()
+        if (abs(steps - steps[longest]) > 1e-3 * abs(steps[longest])).any():
+            raise InputError(
+                f"the simulations step differently in {other!r}: resample them, or give the "
+                f"options `ignore` and `time_step`"
+            )
+        return dataset.drop_vars([other]).assign_coords({dim: (dim, rows[longest], array.attrs)})
+    return dataset
+
+
+def _unstacked(dataset: xr.Dataset, dim: str) -> xr.Dataset:
+    """A variable for each place along a dimension that lists quantities."""
+    if dataset.sizes[dim] > 1024:
+        raise InputError(f"{dim!r} lists over 1024 quantities: is it the option `sample`?")
+    stacked = [name for name, array in dataset.data_vars.items() if dim in array.dims]
+    labels = dataset[dim].values.astype(str)
+    plain = len(stacked) == 1 and all(len(label) > 1 or label in "uvwhp" for label in labels)
+    plain = plain and dataset[dim].dtype.kind in "OSUT"
+    parts = {
+        str(label) if plain else f"{name}_{label}": dataset.variables[name].isel({dim: index})
+        for name in stacked
+        for index, label in enumerate(labels)
+    }
+    return dataset.drop_dims(dim).assign(parts)
+
+
+def _chosen(
+    dataset: xr.Dataset, names: dict[str, str], layout: Layout
+) -> tuple[Variables, list[str]]:
+    """The variables to keep, and which of them are predicted."""
+    fields = [str(name) for name in dataset.data_vars]
+    if not fields:
+        raise InputError("there are no variables of numbers")
+    time = next((dim for dim, name in names.items() if name == "time"), None)
+    known = [name for name in dataset.variables if name != time]
+    inputs = [require("input variable", name, known) for name in layout.inputs or ()]
+    targets = [require("target variable", name, fields) for name in layout.targets or ()]
+    moving = [name for name in [*fields, *inputs] if time in dataset.variables[name].dims]
+    marked = [name for name in fields if dataset[name].attrs.get("role") == "target"]
+    rest = [name for name in fields if inputs and name not in inputs and dataset[name].ndim > 1]
+    targets = targets or [name for name in inputs if name in moving] or moving or marked or rest
+    if not targets:
+        raise InputError(
+            f"no variable has a 'time' dimension, among ({', '.join(names)}): name it as the "
+            f"option `time`, or name a steady problem's solution ({', '.join(fields)}) as `targets`"
+        )
+    if layout.inputs is None:
+        inputs = [name for name in fields if name not in moving]
+    for name in inputs:
+        if name in moving and name not in targets:
+            raise InputError(
+                f"the input {name!r} moves, so a rollout has to predict it too: add it to "
+                f"`targets`, or take it out of `inputs`"
+            )
+    if (still := [name for name in targets if name not in moving]) and still != targets:
+        raise InputError(f"{still[0]!r} does not move, and the other `targets` do")
+    kept = [name for name in dict.fromkeys([*fields, *inputs]) if name in (*inputs, *targets)]
+    return {name: dataset.variables[name].to_base_variable() for name in kept}, targets
+
+
+def _grid(
+    names: dict[str, str], variables: Variables, targets: list[str], layout: Layout
+) -> list[str]:
+    """The canonical names of the axes, in order. Every variable has to fit them."""
+    widest = max(targets, key=lambda name: variables[name].ndim)
+    axes = [dim for dim, name in names.items() if name not in ("sample", "time")]
+    if layout.grid is not None:
+        axes = [dimensions.resolve("grid dimension", name, axes) for name in layout.grid]
+    else:
+        axes = [dim for dim in axes if dim in variables[widest].dims]
+        strange = [dim for dim in axes if names[dim] not in dimensions.SPATIAL]
+        if strange and "sample" not in names.values():
+            raise InputError(
+                f"{widest!r} has no 'sample' dimension, and {strange[0]!r} could be one or an "
+                f"axis: name it as the option `sample`, or list the axes as `grid`"
+            )
+    if not 1 <= len(axes) <= 3:
+        raise InputError(
+            f"{widest!r} has the dimensions ({', '.join(map(str, variables[widest].dims))}), and a "
+            f"grid has one to three axes: the options `sample`, `time` and `select` say what the "
+            f"others are"
+        )
+    for name, variable in variables.items():
+        own = [str(dim) for dim in variable.dims if names[str(dim)] not in ("sample", "time")]
+        if odd := [dim for dim in own if dim not in axes]:
+            cause = f"has the dimension {odd[0]!r}, which is not on the grid ({', '.join(axes)})"
+        elif name in targets and (odd := [dim for dim in axes if dim not in own]):
+            cause = f"lacks the dimension {odd[0]!r}, which {widest!r} has"
+        else:
+            continue
+        raise InputError(
+            f"{name!r} {cause}: leave it out with the option `ignore`, or take one place along "
+            f"{odd[0]!r} with `select`"
+        )
+    grid = [names[dim] for dim in axes]
+    return grid if layout.grid else dimensions.grid_order(grid)
+
+
+def _renamed(variable: xr.Variable, names: dict[str, str]) -> xr.Variable:
+    renamed = variable.to_base_variable().copy(deep=False)
+    renamed.dims = tuple(names[str(dim)] for dim in variable.dims)
+    return renamed
+
+
+def _mark_vectors(arrays: Variables, grid: list[str], layout: Layout, *, guess: bool) -> None:
+    found: vectors.Components = {}
+    if layout.vectors is not None:
+        found = vectors.stated(layout.vectors, list(arrays), grid)
+    elif guess and not any("vector" in array.attrs for array in arrays.values()):
+        found = vectors.guessed(arrays, grid)
+    for name, array in arrays.items():
+        if layout.vectors is not None:
+            array.attrs.pop("vector", None)
+        if "vector" not in array.attrs:
+            array.attrs.pop("component", None)
+        if name in found:
+            array.attrs["vector"], array.attrs["component"] = found[name]
+
+
+def _mark_boundaries(
+    coords: Variables, sizes: dict[str, int], names: dict[str, str], layout: Layout
+) -> None:
+    periodic = []
+    for given in layout.periodic or ():
+        name = names.get(dimensions.lookup(given, names) or given, given)
+        if name not in sizes:
+            raise unknown("periodic axis", given, sizes)
+        periodic.append(name)
+    for name, size in sizes.items():
+        if name in periodic:
+            coords.setdefault(name, xr.Variable(name, np.arange(size)))
+        if name not in coords:
+            continue
+        axis = coords[name]
+        if layout.periodic is not None:
+            axis.attrs["boundary"] = "periodic" if name in periodic else "closed"
+        elif name == "lon" and "boundary" not in axis.attrs and size > 1:
+            circle = float(np.ptp(axis.values)) * size / (size - 1)
+            if any(math.isclose(circle, full, rel_tol=1e-4) for full in (360, 2 * math.pi)):
+                axis.attrs["boundary"] = "periodic"
+
+
+def _timed(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
+    if "time" not in dataset.dims:
+        if layout.time_step or (layout.time_stride or 1) > 1:
+            raise InputError("there is no time, so leave `time_stride` and `time_step` out")
+        return dataset
+    if layout.time_step or (layout.time_stride and "time" not in dataset.coords):
+        times = (layout.time_step or 1) * np.arange(dataset.sizes["time"])
+        dataset = dataset.assign_coords(time=times)
+    return dataset.isel(time=slice(None, None, layout.time_stride))

@@ -109,7 +109,9 @@ class Plan:
         elif source.generator:
             name, own = source.generator.description["dataset"], dict(entry.get("dataset", {}))
         else:
-            return Path(source.store).stem
+            # A store that all models share may move, and is still the same problem.
+            shared = _store(self.overrides) or not _store(entry.get("base", {}))
+            return "" if shared else Path(source.store).stem
         own.pop("name", None)
         return ", ".join([name, *(f"{key} {value}" for key, value in own.items())])
 
@@ -120,7 +122,8 @@ class Plan:
             del recipe[key]
         for entry in recipe["networks"].values():
             entry.pop("sizes", None)
-        return digest([recipe, essentials(merged(self.recipe.base, self.overrides))])
+        base = merged(self.recipe.base, self.overrides)
+        return digest([recipe, essentials(base), bool(_store(base))])
 
     def still_gives(self, row: Mapping[str, Any]) -> bool:
         """Whether an earlier row's training data and user's code are what they were."""
@@ -184,3 +187,7 @@ class Plan:
             network = sizer.matched(network, target, self.recipe.match)
         sizer.sketch(network)
         return network
+
+
+def _store(config: Config) -> str | None:
+    return config.get("data", {}).get("init_args", {}).get("store")

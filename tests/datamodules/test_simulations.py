@@ -37,7 +37,7 @@ def test_every_window_is_seen_once_an_epoch(size, batch_size, history, horizon, 
     for _ in range(2):
         epoch = list(data.train_dataloader())
         assert sorted(itertools.chain(*targets(epoch))) == expected
-    for frames, static, target, weight in epoch:
+    for frames, static, target, weight, _ in epoch:
         assert (frames.shape[1], target.shape[1]) == (history, horizon)
         assert (torch.cat([frames, target], dim=1).diff(dim=1) == 1).all()
         assert (static == target[:, 0] // 100).all()
@@ -109,7 +109,7 @@ def test_normalisation_sees_the_training_subset_and_the_score_scale_does_not_mov
         (numbered(), {"history": 5}, "5 frames, too few"),
         (numbered(), {"batch_size": 0}, "batch_size must be at least 1"),
         (numbered(2), {}, "has 2 samples"),
-        (numbered().rename(time="t"), {}, "no 'time' dimension"),
+        (numbered().rename(time="t"), {}, "no variable has a .time. dimension"),
         (numbered().assign(e=lambda data: data.a.sum("x")), {}, "'e' has the dimensions"),
     ],
 )

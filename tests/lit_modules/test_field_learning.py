@@ -46,7 +46,7 @@ def test_a_plain_trainer_learns_the_drift(waves, precision):
     trainer = lightning.Trainer(max_steps=150, precision=precision, **QUIET)
     trainer.fit(task, data)
     (tested,) = trainer.test(task, data, verbose=False)
-    simple = score(Persistence(2, 1), data.test_dataloader(), scale=data.score_scale)
+    simple = score(Persistence(data.task), data.test_dataloader(), scale=data.score_scale)
     assert tested["test/mse"] < simple["mse"] / 50
     direct = score(task.model, data.test_dataloader(), scale=data.score_scale)
     assert {f"test/{name}": value for name, value in direct.items()} == pytest.approx(tested)

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from datamodules.store import Block
 from lit_modules import FieldErrors, score
 from lit_modules.baselines import Mean, Persistence
+from zoo import Axis, Fields, Variable
+from zoo.task import Task
 
+FIELDS = Fields((Variable("a"), Variable("b")), (Axis("y", (0, 1, 2)), Axis("x", (0, 1, 2, 3))), 1)
 SCALE = {"a": 2.0, "b": 0.5}
 FRAMES = torch.randn(7, 6, 2, 3, 4, generator=torch.Generator().manual_seed(0))
 
@@ -20,7 +23,9 @@ def blocks(size):
 
 @given(st.integers(1, 7), st.integers(1, 3), st.integers(1, 3), st.integers(1, 6))
 def test_scores_equal_a_brute_force_sum_at_any_batch_size(size, history, horizon, steps):
-    found = score(Persistence(history, horizon), blocks(size), scale=SCALE, rollout_steps=steps)
+    found = score(
+        Persistence(Task(FIELDS, history, horizon)), blocks(size), scale=SCALE, rollout_steps=steps
+    )
     data, length = FRAMES.double().numpy(), min(steps, 6 - history)
     for prefix, ahead in (("", horizon), ("rollout_", length)):
         for index, (name, scale) in enumerate(SCALE.items()):
@@ -42,7 +47,7 @@ def test_scores_equal_a_brute_force_sum_at_any_batch_size(size, history, horizon
 
 def test_the_mean_baseline_scores_the_variance_of_the_predicted_frames_only():
     future = FRAMES[:, 2:]
-    found = score(Mean(2, 1, future.mean((0, 1))), blocks(3), scale=SCALE)
+    found = score(Mean(Task(FIELDS, 2), future.mean((0, 1))), blocks(3), scale=SCALE)
     assert found["mse_a"] == pytest.approx(future[:, :, 0].var((0, 1), correction=0).mean() / 4)
 
 

@@ -39,7 +39,9 @@ def test_only_the_convolutions_of_a_resnet_count(kind, blades, device):
 
 
 @pytest.mark.parametrize("target", [30_000, 47_000, 300_000])
-@pytest.mark.parametrize("name", [name for name in list_models() if name.endswith("net")])
+@pytest.mark.parametrize(
+    "name", [name for name in list_models() if name.split("-")[-1] in ("unet", "resnet")]
+)
 def test_parameter_counts_match_closely(name, target):
     build = of_width(name, **({"blocks": 4} if name.endswith("resnet") else {}))
     width = match_width(build, count_parameters, target)

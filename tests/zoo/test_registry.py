@@ -6,7 +6,8 @@ import torch
 
 from zoo.budget import count_parameters
 from zoo.errors import InputError
-from zoo.registry import builder, channel_order, create, list_models, real_twin
+from zoo.registry import builder, channel_order, create, family, list_models, real_twin
+from zoo.wrapper import accepted
 
 CHANNELS = {"in_channels": 6, "out_channels": 3}
 
@@ -26,21 +27,22 @@ def test_the_default_gca_unet_is_the_published_one():
 
 @pytest.mark.parametrize("name", list_models())
 def test_the_signature_records_every_argument_as_json(name):
-    on_grid = name.endswith(("unet", "resnet"))
-    given = {"width": 1.5, **CHANNELS} | ({} if on_grid else {"grid": [4, 3]})
+    x, outputs = torch.ones(2, 6, 4, 3), []
+    given = {"width": 4.5, **CHANNELS} | accepted(name, {"grid": [4, 3]})
+    if family(name) == "coordinate":
+        given = {"width": 4.5, "in_features": 3, "out_features": 2}
     arguments = inspect.signature(builder(name)).bind(**given)
     arguments.apply_defaults()
     recorded = json.loads(json.dumps(arguments.arguments))
-    expected = {"blocks", "boundaries", "norm"} if on_grid else {"blocks", "grid", "relative"}
-    assert expected < recorded.keys()
-    assert ("epsilon" in recorded) == (on_grid and name.startswith(("gca", "rotational")))
-    x, outputs = torch.ones(1, 6, 4, 3), []
+    assert {"blocks", "depth"} & recorded.keys()
+    rotors = name.startswith(("gca", "rotational")) and family(name) == "convolutional"
+    assert ("epsilon" in recorded) == rotors
     for options in recorded, given:
         torch.manual_seed(0)
         network = builder(name)(**options)
         outputs.append(network(x))
     assert torch.equal(*outputs)
-    assert network.channel_order == channel_order(name)
+    assert getattr(network, "channel_order", "plain") == channel_order(name)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,9 @@ def test_the_signature_records_every_argument_as_json(name):
         ("clifford-unet", {"gate": "sum"}, "unknown clifford-unet argument"),
         ("resnet", {"multipliers": [1]}, "unknown resnet argument"),
         ("unet", {"width": "4"}, "must be a number"),
+        ("fno", {"modes": [4, "x"]}, "whole number"),
+        ("fno", {"activation": 3}, "must be a name"),
+        ("deeponet", {"trunk_arguments": [1]}, "names with values"),
         ("unet", {"width": True}, "must be a number"),
         ("unet", {"width": 0}, "width must be from"),
         ("unet", {"width": float("nan")}, "width must be from"),

@@ -96,7 +96,9 @@ def test_data_that_the_model_cannot_serve_is_refused_with_the_reason(waves, chan
         stepper_for(data).predict(change(data))
 
 
-@pytest.mark.parametrize("name", [name for name in zoo.list_models() if name.endswith("net")])
+@pytest.mark.parametrize(
+    "name", [name for name in zoo.list_models() if name.split("-")[-1] in ("unet", "resnet")]
+)
 def test_every_network_takes_the_boundaries_and_listens_to_every_input(waves, name):
     data = waves(samples=2, shape=(5, 8)).assign(salt=lambda data: data.heat**2)
     shape = {"multipliers": [1, 2]} if "unet" in name else {}

@@ -3,8 +3,8 @@ dataset: {name: darcy}
 models: [fno, afno, deeponet, pix2pix, unet]
 networks:
   fno: {init_args: {width: 32, modes: 12, depth: 4}}
-  afno: {init_args: {width: 64, patch: 4}}
-  deeponet: {init_args: {branch: cnn, width: 128}}
+  afno: {init_args: {width: 64, patch: 5}}
+  deeponet: {init_args: {branch: cnn, trunk: fourier, width: 128}}
   pix2pix: {init_args: {width: 16}}
   unet: {init_args: {width: 8, multipliers: [1, 2, 2, 2], blocks: 1}}
 base:
@@ -21,7 +21,7 @@ scales:
     learning_rates: [5e-3]
     networks:
       fno: {init_args: {width: 16, modes: 6}}
-      afno: {init_args: {width: 32}}
+      afno: {init_args: {width: 32, patch: 2}}
       deeponet: {init_args: {width: 64}}
       pix2pix: {init_args: {width: 8}}
       unet: {init_args: {multipliers: [1, 2, 2]}}
@@ -36,7 +36,7 @@ scales:
     base:
       data:
         init_args: {validation_size: 50, test_size: 125}
-      trainer: {max_steps: 6000}
+      trainer: {max_steps: 3000}
 
   # The FNO paper's batch, rate and epochs, with AdamW.
   paper:

@@ -66,6 +66,7 @@ class PhysicsInformed(LightningModule):
         self.best = BestWeights("validation/loss")
         self.adapted: Tensor | None = None
         self.automatic_optimization = False
+        self.register_load_state_dict_pre_hook(_keep_precision)
 
     def setup(self, stage: str) -> None:
         data = getattr(self.trainer, "datamodule", None)
@@ -89,12 +90,6 @@ class PhysicsInformed(LightningModule):
 
     def forward(self, points: Tensor) -> Tensor:
         return self.solution(points)
-
-    def transfer_batch_to_device(self, batch: Points, device: torch.device, _: int) -> Points:
-        weight = next(self.solution.network.parameters())
-        rows = {name: points.to(weight) for name, points in batch.rows.items()}
-        candidates = None if batch.candidates is None else batch.candidates.to(weight)
-        return Points(rows, batch.counts, candidates)
 
     def training_step(self, batch: Points) -> None:
         step = self.global_step
@@ -164,12 +159,15 @@ class PhysicsInformed(LightningModule):
         return self.balance != "none" and step % self.balance_every == 0 and not settled
 
     def _objective(self, batch: Points) -> Objective:
-        weights = next(iter(batch.rows.values())).new_tensor(self.given)
+        like = next(self.solution.network.parameters())
+        batch = batch._replace(rows={name: rows.to(like) for name, rows in batch.rows.items()})
+        weights = like.new_tensor(self.given)
         return Objective(self.solution, self.data.groups, self.terms, batch, weights)
 
     @torch.no_grad()
     def _chosen(self, candidates: Tensor) -> Tensor:
         """The largest size / exponential noise wins with odds in proportion to the size."""
+        candidates = candidates.to(next(self.solution.network.parameters()))
         points, luck = candidates[..., :-1], candidates[..., -1]
         terms = self.data.groups[PDE](self.solution, points.flatten(0, 1))
         weights = points.new_tensor(self.given[: len(terms)])
@@ -186,3 +184,10 @@ class PhysicsInformed(LightningModule):
         # The figures already cover all ranks, so the maximum over ranks changes nothing.
         scores = {f"{stage}/{name}": value for name, value in figures.items()}
         self.log_dict(scores, sync_dist=True, reduce_fx="max", batch_size=1)
+
+
+def _keep_precision(module: PhysicsInformed, state: Mapping[str, Tensor], *_: Any) -> None:
+    """Weights may come back from forked or spawned ranks to a module that is still float32."""
+    floats = [tensor for tensor in state.values() if tensor.is_floating_point()]
+    if all(tensor.dtype == torch.float64 for tensor in floats):
+        module.solution.double()

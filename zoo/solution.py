@@ -1,7 +1,7 @@
 """A coordinate network joined to its names and ranges: coordinates in, values out."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -109,21 +109,11 @@ class Solution(Wrapper):
 
     def forward(self, points: Tensor) -> Tensor:
         """(..., inputs) to (..., outputs)."""
-        return self._in_units(self.network(self._scaled(points)))
+        return self._mapped(self._checked(points))
 
-    def derivatives(
-        self, points: Tensor, wanted: Collection[tuple[int, ...]]
-    ) -> dict[tuple[int, ...], Tensor]:
-        """Derivatives in physical units, each (points, outputs), by sorted indices of inputs."""
-        found = jets.differentiate(self.network, self._scaled(points), list(wanted))
-        halves = [(high - low) / 2 for low, high in self.inputs.values()]
-        _, spread = _centre_and_half(self.outputs, points)
-        return {
-            key: found[key] * (spread / math.prod(halves[index] for index in key))
-            if key
-            else self._in_units(found[key])
-            for key in wanted
-        }
+    def derivatives(self, points: Tensor, wanted: Iterable[jets.Key]) -> dict[jets.Key, Tensor]:
+        """In physical units, each (..., outputs), by the keys of `zoo.jets.differentiate`."""
+        return jets.differentiate(self._mapped, self._checked(points), wanted)
 
     @torch.no_grad()
     def evaluate(self, points: Tensor) -> Tensor:
@@ -170,16 +160,16 @@ class Solution(Wrapper):
             coords=dict(columns[0].coords) | {n: dataset[n].variable for n in self.inputs},
         )
 
-    def _scaled(self, points: Tensor) -> Tensor:
+    def _checked(self, points: Tensor) -> Tensor:
         if points.shape[-1:] != (len(self.inputs),):
             raise InputError(
                 f"the last axis must hold {', '.join(self.inputs)}; got {tuple(points.shape)}"
             )
-        points = points.to(next(self.network.parameters()).dtype)
-        centre, half = _centre_and_half(self.inputs, points)
-        return (points - centre) / half
+        return points.to(next(self.network.parameters()).dtype)
 
-    def _in_units(self, values: Tensor) -> Tensor:
+    def _mapped(self, points: Tensor) -> Tensor:
+        centre, half = _centre_and_half(self.inputs, points)
+        values = self.network((points - centre) / half)
         if values.shape[-1] != len(self.outputs):
             raise InputError(
                 f"the network must return {len(self.outputs)} values a point "

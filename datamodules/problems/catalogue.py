@@ -19,7 +19,7 @@ SHIPPED = {
     "cavity": "cavity:Cavity",
     "heat-sink": "heat_sink:HeatSink",
 }
-RESERVED = ("outward", "moved")
+RESERVED = ("laplacian", "outward", "moved")
 
 
 def list_problems() -> list[str]:

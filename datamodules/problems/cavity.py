@@ -54,12 +54,11 @@ class Cavity(Problem):
         self.weights = {"pde": 0.1}
 
     def residual(self, at: Values) -> dict[str, Tensor]:
-        nu, fade = 1 / self.reynolds, _fade(at)
+        friction = {name: at.laplacian(name, "x", "y") / self.reynolds for name in "uv"}
+        fade = _fade(at)
         return {
-            "momentum_x": fade
-            * (at.u * at.u_x + at.v * at.u_y + at.p_x - nu * (at.u_xx + at.u_yy)),
-            "momentum_y": fade
-            * (at.u * at.v_x + at.v * at.v_y + at.p_y - nu * (at.v_xx + at.v_yy)),
+            "momentum_x": fade * (at.u * at.u_x + at.v * at.u_y + at.p_x - friction["u"]),
+            "momentum_y": fade * (at.u * at.v_x + at.v * at.v_y + at.p_y - friction["v"]),
             "continuity": at.u_x + at.v_y,
         }
 

@@ -44,7 +44,7 @@ class HeatSink(Problem):
         self.cells = int(cells)
 
     def residual(self, at: Values) -> Tensor:
-        return at.peclet * 6 * at.y * (1 - at.y) * at.T_x - at.T_xx - at.T_yy
+        return at.peclet * 6 * at.y * (1 - at.y) * at.T_x - at.laplacian("T", "x", "y")
 
     def conditions(self) -> dict[str, Condition]:
         return {

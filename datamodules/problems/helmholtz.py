@@ -28,7 +28,7 @@ class Helmholtz(Problem):
 
     def residual(self, at: Values) -> Tensor:
         source = (self.k**2 - self.eigenvalue) * self.reference(at)["u"]
-        return at.u_xx + at.u_yy + self.k**2 * at.u - source
+        return at.laplacian("u", "x", "y") + self.k**2 * at.u - source
 
     def conditions(self) -> dict[str, Condition]:
         return {"boundary": Dirichlet(u=0)}

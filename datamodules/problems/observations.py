@@ -75,8 +75,10 @@ def _read(path: Path) -> Mapping[Any, Any]:
         if path.suffix == ".npz":
             with np.load(path) as arrays:
                 return dict(arrays)
-        if path.suffix in (".nc", ".zarr"):
-            return xr.load_dataset(path, engine="zarr" if path.suffix == ".zarr" else None)
+        if path.suffix == ".zarr":
+            return xr.load_dataset(path, engine="zarr", consolidated=False)
+        if path.suffix == ".nc":
+            return xr.load_dataset(path)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
     raise InputError(f"observations come as .csv, .npz, .nc or .zarr, not as {path.name}")

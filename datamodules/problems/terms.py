@@ -8,6 +8,7 @@ from torch import Tensor
 from datamodules.problems.conditions import Residuals
 from datamodules.problems.values import Values, beside
 from zoo.errors import InputError
+from zoo.jets import Key
 from zoo.solution import Solution
 
 PDE, OBSERVED = "pde", "observed"
@@ -21,7 +22,7 @@ class Group:
 
     def __init__(self, name: str, residual: Callable[[Values], Residuals]) -> None:
         self.name, self.residual = name, residual
-        self.wanted: list[tuple[int, ...]] = []
+        self.wanted: list[Key] = []
 
     def __call__(self, solution: Solution, rows: Tensor) -> dict[str, Tensor]:
         found = self.residual(Values(solution, rows, self.wanted))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
+from zoo import jets
 from zoo.errors import InputError, unknown
 from zoo.solution import Solution
 
@@ -17,14 +18,17 @@ class Coordinates:
         self._names, self._points = tuple(names), points
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._names:
-            raise unknown("input", name, self._names)
-        return self._points[:, self._names.index(name)]
+        return self._points[:, self._index(name)]
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):
             raise AttributeError(name)
         return self[name]
+
+    def _index(self, name: str) -> int:
+        if name not in self._names:
+            raise unknown("input", name, self._names)
+        return self._names.index(name)
 
 
 class Values(Coordinates):
@@ -37,24 +41,27 @@ class Values(Coordinates):
             the same list on, one pass through the network gives them all.
     """
 
-    def __init__(self, solution: Solution, rows: Tensor, wanted: list[tuple[int, ...]]) -> None:
+    def __init__(self, solution: Solution, rows: Tensor, wanted: list[jets.Key]) -> None:
         count = len(solution.inputs)
         super().__init__(solution.inputs, rows[:, :count])
         self._solution, self._wanted, self._beside = solution, wanted, rows[:, count:]
-        self._found: dict[tuple[int, ...], tuple[Tensor, ...]] = {}
+        self._found: dict[jets.Key, tuple[Tensor, ...]] = {}
 
     def __getitem__(self, name: str) -> Tensor:
         if name in self._names:
             return super().__getitem__(name)
         if name in self._solution.guesses:
             return self._solution.unknowns[name].to(self._points.dtype)
-        output, key = _parse(name, self._names, tuple(self._solution.outputs))
-        if key not in self._found:
-            if key not in self._wanted:
-                self._wanted.append(key)
-            found = self._solution.derivatives(self._points, self._wanted)
-            self._found = {known: values.unbind(1) for known, values in found.items()}
-        return self._found[key][output]
+        return self._derivative(*_parse(name, self._names, tuple(self._solution.outputs)))
+
+    def laplacian(self, name: str, *axes: str) -> Tensor:
+        """An output's second derivatives, summed over the axes, at the cost of one of them."""
+        outputs = list(self._solution.outputs)
+        if name not in outputs:
+            raise unknown("output", name, outputs)
+        if not axes:
+            raise InputError(f'name the axes, as in laplacian("{name}", "{self._names[0]}")')
+        return self._derivative(outputs.index(name), jets.laplacian(*map(self._index, axes)))
 
     def outward(self, name: str) -> Tensor:
         """On a boundary, the derivative of an output along the outward normal."""
@@ -71,10 +78,16 @@ class Values(Coordinates):
         """The values at the same points, but for the given inputs."""
         columns = [*self._points.unbind(1), *self._beside.unbind(1)]
         for name, value in inputs.items():
-            columns[self._names.index(name)] = (
-                torch.zeros_like(Coordinates.__getitem__(self, name)) + value
-            )
+            columns[self._index(name)] = torch.zeros_like(columns[0]) + value
         return Values(self._solution, torch.stack(columns, dim=1), self._wanted)
+
+    def _derivative(self, output: int, key: jets.Key) -> Tensor:
+        if key not in self._found:
+            if key not in self._wanted:
+                self._wanted.append(key)
+            found = self._solution.derivatives(self._points, self._wanted)
+            self._found = {known: values.unbind(1) for known, values in found.items()}
+        return self._found[key][output]
 
 
 Given = float | Callable[[Values], Tensor]

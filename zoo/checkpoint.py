@@ -1,5 +1,6 @@
 """The zoo's format for a trained model: `model.safetensors` beside `model.json`."""
 
+import functools
 import hashlib
 import pkgutil
 from pathlib import Path
@@ -11,14 +12,16 @@ from torch import nn
 
 import checkpoints
 from zoo import registry
+from zoo.budget import count_parameters
 from zoo.errors import InputError, unknown
-from zoo.files import read_record, replacing, write_record
+from zoo.files import read_record, replacing, require_file, write_record
 from zoo.wrapper import Wrapper
 
 FORMAT_VERSION = 1
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
 NETWORK = "network."
+MOST_WEIGHT_BYTES = 16 * 2**30
 WRAPPERS = {
     "stepper": "zoo.stepper:Stepper",
     "operator": "zoo.operator:Operator",
@@ -96,21 +99,20 @@ def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Any:
     """
     folder = locate(checkpoint)
     stored = read_description(folder)
-    weights = (folder / WEIGHTS).read_bytes()
     try:
-        if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
-            raise InputError(f"{folder / WEIGHTS} is damaged: it does not match its checksum")
+        tensors = _read_weights(folder / WEIGHTS, stored["sha256"])
+        kept = {name: tensors.pop(name) for name in [*tensors] if not name.startswith(NETWORK)}
+        state = {name.removeprefix(NETWORK): tensor for name, tensor in tensors.items()}
         kind = pkgutil.resolve_name(WRAPPERS[stored["wrapper"]])
         model = kind.from_description(
-            _registered_network(stored, folder) if network is None else network, stored
+            _registered_network(stored, state, folder) if network is None else network, stored
         )
         model.architecture, model.arguments = stored["architecture"], stored["arguments"]
-        model.card = stored["card"]
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from error
-    tensors = safetensors.torch.load(weights)
-    model.kept = {name: tensors.pop(name) for name in [*tensors] if not name.startswith(NETWORK)}
-    state = {name.removeprefix(NETWORK): tensor for name, tensor in tensors.items()}
+        model.card, model.kept = stored["card"], kept
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r:.200}") from error
     if all(
         tensor.dtype == torch.float64 for tensor in state.values() if tensor.is_floating_point()
     ):
@@ -135,11 +137,36 @@ def _wrapper_name(model: Wrapper) -> str:
     raise InputError(f"a {type(model).__name__} cannot be saved: wrap it, as a DataModule does")
 
 
-def _registered_network(stored: dict[str, Any], folder: Path) -> nn.Module:
+def _read_weights(path: Path, sha256: str) -> dict[str, torch.Tensor]:
+    require_file(path, MOST_WEIGHT_BYTES)
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(f"{path} is damaged: it does not match its checksum")
+    try:
+        return safetensors.torch.load(content)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _registered_network(
+    stored: dict[str, Any], state: dict[str, torch.Tensor], folder: Path
+) -> nn.Module:
     if stored["architecture"] not in registry.list_models():
         raise InputError(
             f"{folder} holds a {stored['architecture']}, which is not in the registry: pass an "
             f"instance to zoo.load as network=, or its class path to the command as --network"
         )
+    build = functools.partial(registry.create, stored["architecture"], **stored["arguments"])
     with torch.random.fork_rng(devices=[]):
-        return registry.create(stored["architecture"], **stored["arguments"])
+        try:
+            # A few bytes may describe gigabytes, so nothing larger than the weights is built.
+            with torch.device("meta"):
+                described = count_parameters(build())
+        except InputError as error:
+            raise InputError(f"{folder / DESCRIPTION}: {error}") from error
+        if described > (held := sum(tensor.numel() for tensor in state.values())):
+            raise InputError(
+                f"the weights of {folder} do not fit the network: {DESCRIPTION} describes "
+                f"{described:,} parameters, and {WEIGHTS} holds {held:,}"
+            )
+        return build()

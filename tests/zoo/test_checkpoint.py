@@ -17,6 +17,7 @@ def saved(waves, tmp_path):
 
 def edit(folder, change):
     stored = json.loads((folder / "model.json").read_text())
+    del stored["checksum"]
     change(stored)
     (folder / "model.json").write_text(json.dumps(stored))
 

@@ -8,6 +8,8 @@ from filelock import FileLock, Timeout
 from rich import progress
 from rich.console import Console
 
+from zoo.files import remove_leftovers
+
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -38,3 +40,12 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Be a folder's one writer, and clear away what earlier ones left half written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / ".lock"):
+        remove_leftovers(folder)
+        yield

@@ -19,13 +19,14 @@ import zarr
 
 from datamodules.console import locked, progress_bars
 from datamodules.devices import best_device, count_devices
+from datamodules.repair import discard_damage
 from datamodules.solvers import SOLVERS
 from datamodules.solvers.solver import Solver
 from datamodules.store import FORMAT_VERSION, MOST_SAMPLES, READ_ERRORS, VERSION_KEY, Store
 from datamodules.workers import Ended, Send, spread
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError, require_range, unknown
-from zoo.files import require_version
+from zoo.files import remove_leftovers, require_version, writing
 
 FEWEST_BATCHES_PER_WORKER = 3
 """Less work than this does not repay the start of a process."""
@@ -83,14 +84,17 @@ class Generator:
     def fill(
         self, out: str | Path, *, samples: int, devices: int | None = 1, progress: bool = True
     ) -> Path:
-        """Solve those of the first `samples` that the store lacks. It never shrinks."""
+        """Solve those of the first `samples` that are missing or damaged. It never shrinks."""
         require_range("samples", samples, 1, MOST_SAMPLES)
         devices = count_devices(devices)
         path = Path(out).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(path.parent / f".{path.name}.lock"):
-            writer = self._open(path)
+        with locked(path.parent / f".{path.name}.lock"), writing(path):
+            remove_leftovers(path.parent, path.name)
+            writer = self._open(path, samples)
             missing = writer.missing(samples)
+            for partial in path.rglob("*.partial"):  # zarr's, from a writer that was killed
+                partial.unlink(missing_ok=True)
             needed, free = len(missing) * self.trajectory_bytes, shutil.disk_usage(path).free
             if needed > free:
                 raise InputError(
@@ -109,13 +113,14 @@ class Generator:
                     bars.advance(bar, len(written))
         return path
 
-    def _open(self, path: Path) -> StoreWriter:
+    def _open(self, path: Path, samples: int) -> StoreWriter:
+        fields, static = self.solver.fields, self.solver.static_fields()
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             create_store(
                 path,
-                self.solver.fields,
+                fields,
                 times=self.solver.times,
-                static=self.solver.static_fields(),
+                static=static,
                 description={"equation": self.solver.equation, "generator": self.description},
                 samples_per_chunk=self._samples_per_chunk(),
             )
@@ -123,7 +128,7 @@ class Generator:
             stored: Any = zarr.open_group(path, mode="r", use_consolidated=False).attrs
             found = {**stored["generator"], **stored["generator"]["settings"]}
         except READ_ERRORS as error:
-            raise InputError(f"{path} exists and is not a generated store") from error
+            raise InputError(f"{path} is not a generated store, or is damaged") from error
         require_version(path, stored.get(VERSION_KEY), FORMAT_VERSION)
         for name, value in (self.description | self.description["settings"]).items():
             if name != "settings" and found.get(name) != value:
@@ -131,7 +136,16 @@ class Generator:
                     f"{path} was generated with {name} {found.get(name)}, not {value}; choose "
                     f"another path"
                 )
-        return StoreWriter(path)
+        shared = {axis.name: np.array(axis.coordinates) for axis in fields.axes} | dict(static)
+        shared |= {} if fields.steady else {"time": self.solver.times}
+        try:
+            writer = StoreWriter(path)
+            for variable in fields.variables:
+                writer.group[variable.name]
+            discard_damage(writer, samples, shared)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"a zarr.json in {path} is damaged; delete the store") from error
+        return writer
 
     def _samples_per_chunk(self) -> int:
         """Tiny samples share a chunk, but never one that two workers would write to."""
@@ -150,11 +164,12 @@ class Generator:
             yield from self._write(path, work)
             return
         jobs = [functools.partial(self._job, path, work[i::workers]) for i in range(workers)]
-        for _, message in spread(jobs, [[index] for index in range(workers)]):
-            if not isinstance(message, Ended):
-                yield message
-            elif message.error:
-                raise InputError(f"generating {path} failed: {message.error}")
+        with closing(spread(jobs, [[index] for index in range(workers)])) as messages:
+            for _, message in messages:
+                if not isinstance(message, Ended):
+                    yield message
+                elif message.error:
+                    raise InputError(f"generating {path} failed: {message.error}")
 
     def _job(self, path: Path, batches: list[list[int]], send: Send) -> None:
         for written in self._write(path, batches):
@@ -215,8 +230,8 @@ def generate(
 ) -> Path:
     """Solve a dataset into a store, by default in the cache folder, and return its path.
 
-    A store that exists is finished or grown. `devices=None` uses every GPU, or else every core;
-    with more than one, a script needs the `if __name__ == "__main__"` guard of multiprocessing.
+    A store that exists is finished, mended or grown. `devices=None` uses every GPU, or else every
+    core; with several, a script needs the `if __name__ == "__main__"` guard of multiprocessing.
     """
     generator = Generator(dataset, seed=seed, **settings)
     path = generator.cached_path if out is None else out

@@ -1,16 +1,19 @@
 """Independent jobs, each in a process of its own on its share of the cores or GPUs."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, NoReturn
 
 import psutil
 import torch
@@ -22,7 +25,10 @@ Send = Callable[[Any], None]
 Job = Callable[[Send], None]
 """A picklable function. What it sends reaches the caller of `spread`."""
 
-GRACE_SECONDS = 10
+GRACE_SECONDS = 30
+"""How long a worker has to save and end, once it is asked to."""
+
+STOPPED = "it was stopped"
 FORKS = "forkserver" in multiprocessing.get_all_start_methods()
 _context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
 
@@ -32,6 +38,8 @@ class Ended:
     """A job's last message."""
 
     error: str | None = None
+    trace: str = ""
+    at: float = field(default_factory=time.monotonic)
 
 
 def preload(*modules: str) -> None:
@@ -40,11 +48,15 @@ def preload(*modules: str) -> None:
         _context.set_forkserver_preload(list(modules))
 
 
-def spread(jobs: Sequence[Job], slots: Sequence[Sequence[int]]) -> Iterator[tuple[int, Any]]:
+def spread(
+    jobs: Sequence[Job], slots: Sequence[Sequence[int]], *, linked: bool = False
+) -> Generator[tuple[int, Any], None, None]:
     """Run the jobs in order, one at a time in each slot, and yield (job's index, message).
 
-    A slot lists the GPUs that its jobs see; every job has one CPU thread. No worker outlives
-    the iteration or this process.
+    A slot lists the GPUs that its jobs see; every job has one CPU thread. Jobs that end together
+    come in the order of their ends, so a failure comes before those that it causes. Jobs that
+    are `linked` wait for each other, so a failure kills the rest. No worker outlives the iteration
+    or this process.
     """
     waiting, free = deque(enumerate(jobs)), list(slots)
     running: dict[Any, tuple[int, Any, Sequence[int]]] = {}
@@ -57,21 +69,36 @@ def spread(jobs: Sequence[Job], slots: Sequence[Sequence[int]]) -> Iterator[tupl
                 process.start()
                 sender.close()
                 running[receiver] = (index, process, slot)
-            ready: list[Any] = wait(list(running))
-            for receiver in ready:
-                index, process, slot = running[receiver]
-                try:
-                    message = receiver.recv()
-                except EOFError:
-                    process.join()
-                    message = Ended(f"its process died with exit code {process.exitcode}")
-                if isinstance(message, Ended):
-                    process.join()
-                    del running[receiver]
-                    free.append(slot)
-                yield index, message
+            ends: dict[Any, Ended] = {}
+            while ready := wait(list(running.keys() - ends), 0 if ends else None):
+                for each in ready:
+                    index, process, _ = running[each]
+                    if isinstance(message := _receive(each, process), Ended):
+                        ends[each] = message
+                    else:
+                        yield index, message
+            for each, end in sorted(ends.items(), key=lambda pair: pair[1].at):
+                index, process, slot = running[each]
+                _stop({each: process}, ask=False)
+                del running[each]
+                free.append(slot)
+                if linked and end.error not in (None, STOPPED):
+                    _kill(_family(other for _, other, _ in running.values()))
+                print(end.trace, end="", file=sys.stderr)
+                yield index, end
     finally:
-        _stop([process for _, process, _ in running.values()])
+        _stop({each: process for each, (_, process, _) in running.items()}, ask=True)
+
+
+def _receive(receiver: Connection, process: Any) -> Any:
+    try:
+        return receiver.recv()
+    except (EOFError, OSError):
+        process.join()
+    cause = f"its process died with exit code {process.exitcode}"
+    if process.exitcode == -9:
+        cause = "its process was killed (signal 9), as happens when memory runs out"
+    return Ended(cause, at=-math.inf)
 
 
 def _environment(slot: Sequence[int]) -> dict[str, str]:
@@ -84,20 +111,28 @@ def _environment(slot: Sequence[int]) -> dict[str, str]:
 
 def _work(job: Job, sender: Connection, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, _interrupt_once)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)
     torch.set_num_threads(1)
     try:
         job(sender.send)
+        end = Ended()
     except KeyboardInterrupt:
-        sender.send(Ended("it was stopped"))
+        end = Ended(STOPPED)
     except (InputError, OSError) as error:
-        sender.send(Ended(str(error)))
+        end = Ended(str(error))
     except Exception as error:
-        traceback.print_exc()
-        sender.send(Ended(f"{type(error).__name__}: {error}"))
-    else:
-        sender.send(Ended())
+        end = Ended(f"{type(error).__name__}: {error}", traceback.format_exc())
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.stdout.flush()
+    sender.send(end)
+
+
+def _interrupt_once(*_: object) -> NoReturn:
+    """A scheduler signals every process, and then the parent signals its workers too."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _end_with_parent() -> None:
@@ -106,16 +141,37 @@ def _end_with_parent() -> None:
         _kill([*psutil.Process().children(recursive=True), psutil.Process()])
 
 
-def _stop(processes: list[Any]) -> None:
-    """Ask workers and their children to save and end, then make them."""
+def _stop(workers: dict[Any, Any], *, ask: bool) -> None:
+    """Let workers end, then make them and their children. They are given by their pipes.
+
+    A pipe closes when its worker ends. `join` would not do: it returns at once if a signal has
+    ended the fork server.
+    """
+    family, pipes = _family(workers.values()), list(workers)
+    asked = [process.pid for process in workers.values() if ask]
+    try:
+        for member in family:
+            if member.pid in asked:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        while pipes and (left := deadline - time.monotonic()) > 0:
+            ready: list[Any] = wait(pipes, left)
+            for pipe in ready:
+                try:
+                    pipe.recv()
+                except (EOFError, OSError):
+                    pipes.remove(pipe)
+    finally:
+        _kill(family)
+
+
+def _family(workers: Iterable[Any]) -> list[psutil.Process]:
     family = []
-    for process in processes:
+    for process in workers:
         with contextlib.suppress(psutil.NoSuchProcess):
             family += [worker := psutil.Process(process.pid), *worker.children(recursive=True)]
-        process.terminate()
-    for process in processes:
-        process.join(GRACE_SECONDS)
-    _kill(family)
+    return family
 
 
 def _kill(processes: list[psutil.Process]) -> None:

@@ -1,6 +1,5 @@
 """Laying out a Zarr store, growing it, and writing samples so that a torn write is never read."""
 
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from zarr.codecs import Crc32cCodec
 
 from datamodules.store import COMPLETE, FORMAT_VERSION, VERSION_KEY
 from zoo.fields import Fields
+from zoo.files import replacing
 from zoo.labelled import attributes
 
 MARKS_PER_CHUNK = 4096
@@ -30,13 +30,15 @@ def create_store(
     static: Mapping[str, np.ndarray],
     description: dict[str, Any],
     samples_per_chunk: int,
+    frames_per_chunk: int | None = None,
+    time_attributes: Mapping[str, str] | None = None,
 ) -> None:
     """A store of no samples. It appears at `path` whole or not at all.
 
-    `static` has the values of those variables that all samples share.
+    `static` has the values of those variables that all samples share. A chunk has whole
+    trajectories, unless `frames_per_chunk` is given.
     """
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-        partial = Path(scratch, "store")
+    with replacing(path) as partial:
         group = zarr.create_group(partial, attributes={VERSION_KEY: FORMAT_VERSION} | description)
 
         def add(name: str, dims: Sequence[str], marks: dict[str, Any], **layout: Any) -> None:
@@ -48,6 +50,7 @@ def create_store(
             add(name, dims, marks, data=data, chunks=data.shape, fill_value=np.nan)
 
         time_marks = {"units": fields.time_units} if fields.time_units else {}
+        time_marks |= time_attributes or {}
         if not fields.steady:
             add_values("time", ["time"], time_marks, np.asarray(times, float))
         for axis in fields.axes:
@@ -63,16 +66,16 @@ def create_store(
             sizes = {"time": len(times)} if variable.role == "moving" else {}
             if variable.role != "parameter":
                 sizes |= zip(fields.dimensions, fields.shape, strict=True)
+            chunk = sizes | ({"time": frames_per_chunk or len(times)} if "time" in sizes else {})
             add(
                 variable.name,
                 ["sample", *sizes],
                 attributes(variable) | {"coordinates": COMPLETE},
                 shape=(0, *sizes.values()),
-                chunks=(samples_per_chunk, *sizes.values()),
+                chunks=(samples_per_chunk, *chunk.values()),
                 dtype="float32",
                 fill_value=np.nan,
             )
-        partial.replace(path)
 
 
 class StoreWriter:

@@ -1,8 +1,8 @@
 """Training one run into its folder: resuming it, scoring it, saving it and logging it."""
 
+import functools
 import json
 import math
-import pickle
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,12 +12,16 @@ import lightning
 import torch
 from lightning import LightningModule, Trainer
 
-from datamodules.console import console, locked
+from datamodules.console import claimed, console
 from datamodules.devices import best_device, keep_freed_memory
-from recipes.config import build_trainer
+from datamodules.workers import Send
+from recipes.config import Config, build_trainer
 from recipes.journal import History, Journal
+from recipes.ranks import lacks_ranks, run_ranks
+from recipes.resume import CheckedIO
 from recipes.run import Run
 from recipes.run_folder import RunFolder, hardware
+from recipes.sources import make_run
 from recipes.tracking import Tracker, Tracking, tracked
 from zoo import checkpoint
 from zoo.errors import InputError
@@ -39,12 +43,18 @@ def fit(
     facts = run.facts
     lightning.seed_everything(run.seed, verbose=False)
     task = run.module()
+    folder.require_free(run.fingerprint, run.settings)
+    if lacks_ranks(trainer):
+        job = functools.partial(fit_config, run.config, folder.path, run.fingerprint)
+        run_ranks(trainer, job, progress)
+        return folder.result()
+    if trainer.world_size > 1:
+        trainer.strategy.setup_environment()
     with ExitStack() as stack:
         if trainer.is_global_zero:
+            stack.enter_context(claimed(folder.path))
             folder.require_free(run.fingerprint, run.settings)
-            folder.path.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(folder.lock))
-            folder.require_free(run.fingerprint, run.settings)
+        trainer.strategy.barrier()  # Until here another command may have been writing.
         if finished := folder.result():
             if not trainer.is_global_zero:
                 return None
@@ -61,6 +71,14 @@ def fit(
         _keep(task, run, folder, result, history.tracker)
         folder.finish(result)
         return result
+
+
+def fit_config(config: Config, out: Path, fingerprint: str, send: Send) -> None:
+    """`fit` as the job of a worker, which reads the data anew."""
+    run = make_run(config)
+    if run.fingerprint != fingerprint:
+        raise InputError(f"the data or the code of {run.name} changed while it was running")
+    fit(run, out, progress=send)
 
 
 def make_trainer(run: Run, **defaults: Any) -> Trainer:
@@ -103,16 +121,12 @@ def _tracked(run: Run, folder: RunFolder) -> Any:
 
 def _train(trainer: Trainer, task: LightningModule, run: Run, folder: RunFolder) -> None:
     resume = folder.resume if folder.resume.exists() else None
-    if resume:
-        try:
-            torch.load(resume, map_location="meta", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"{resume} is damaged; delete it to train from the start") from error
+    trainer.strategy.checkpoint_io = CheckedIO()
     keep_freed_memory()
     torch.backends.cudnn.allow_tf32 = False  # float32 means float32, on a GPU too.
     try:
         trainer.fit(task, run.data, ckpt_path=resume, weights_only=True)
-    except SystemExit as stop:  # how Lightning ends on Ctrl-C and on SIGTERM
+    except SystemExit as stop:  # how training ends on Ctrl-C and on SIGTERM
         raise KeyboardInterrupt from stop
 
 

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,7 +20,7 @@ CLOCKS = {"seconds": time.monotonic, "cpu_seconds": time.process_time}
 
 SAVE_SECONDS = 60.0
 POLL_STEPS = 25
-"""How often progress is reported and the ranks agree on whether to save."""
+"""How often progress is reported."""
 
 
 class History(Logger):
@@ -61,20 +62,22 @@ class Journal(Callback):
         self.errors: list[list[float]] = []
         self.step_before = 0
         self.pending: list[dict[str, Any]] = []
+        self.signals: set[int] = set()
+        self.due = self.stopping = False
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.read = {name: clock() for name, clock in CLOCKS.items()}
         if self.history.tracker:
             self.history.tracker.replay(self.history.rows)
-        if (
-            trainer.world_size == 1
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        ):
-            # On SIGTERM Lightning finishes the step, which leaves something whole to save.
-            signal.signal(signal.SIGINT, _as_sigterm)
-
-    def on_exception(self, *_: Any, **__: Any) -> None:
-        _restore_ctrl_c()
+        # A checkpoint is to hold what the other callbacks made of the step.
+        others = [each for each in trainer.callbacks if each is not self]  # type: ignore[attr-defined]
+        trainer.callbacks = [*others, self]  # type: ignore[attr-defined]
+        if threading.current_thread() is threading.main_thread():
+            # Lightning's handler does not save, and under DDP it breaks into a collective
+            # operation with one of its own. Lightning puts the earlier handlers back.
+            signal.signal(signal.SIGTERM, self._note)
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                signal.signal(signal.SIGINT, self._note)
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self.step_before = trainer.global_step
@@ -87,12 +90,12 @@ class Journal(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         step = trainer.global_step
-        if trainer.received_sigterm and trainer.world_size == 1:
-            self._save(trainer)
-        elif (step + 1) % POLL_STEPS == 0:
+        if (step + 1) % POLL_STEPS == 0:
             self.progress(step)
-            if trainer.strategy.broadcast(time.monotonic() - self.read["seconds"] >= SAVE_SECONDS):
-                self._save(trainer)
+        if step != self.step_before:
+            self._agree(trainer)
+            if self.due and not _validates(trainer):
+                self._save(trainer, _row_to_come(trainer))
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         logged = trainer.callback_metrics
@@ -100,11 +103,14 @@ class Journal(Callback):
         if error is not None:
             seconds = self.spent["cpu_seconds"] + time.process_time() - self.read["cpu_seconds"]
             self.errors.append([seconds, error.item()])
+        if not trainer.should_stop and trainer.global_step != self.step_before:
+            self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        _restore_ctrl_c()
         self.progress(trainer.global_step)
-        self._write(trainer)
+        self._agree(trainer)
+        self.due = True
+        self._save(trainer)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -117,35 +123,50 @@ class Journal(Callback):
         self.spent, self.history.rows = state_dict["spent"], state_dict["history"]
         self.errors = state_dict["errors"]
 
-    def _save(self, trainer: Trainer) -> None:
-        """Lightning resumes after a batch's validation and logging, which are still to come."""
-        loop, by_epoch = trainer.fit_loop, trainer.check_val_every_n_epoch is not None
-        batches = 1 + (loop.batch_idx if by_epoch else loop.total_batch_idx)
-        validates = trainer.should_stop or batches % (trainer.val_check_batch or math.inf) == 0
-        if validates or trainer.global_step == self.step_before:
-            return
-        if trainer.global_step % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            logged = trainer.callback_metrics.items()
-            row = {name: value.item() for name, value in logged if name.startswith("train/")}
-            self.pending = [{"step": trainer.global_step} | row]
-        self._write(trainer)
-        self.pending = []
+    def _note(self, number: int, _: object) -> None:
+        """The step is finished first, unless Ctrl-C comes twice."""
+        if number == signal.SIGINT and number in self.signals:
+            raise KeyboardInterrupt
+        self.signals.add(number)
 
-    def _write(self, trainer: Trainer) -> None:
+    def _agree(self, trainer: Trainer) -> None:
+        """All ranks save or stop if one would."""
+        late = time.monotonic() - self.read["seconds"] >= SAVE_SECONDS
+        wish = 2 if self.signals or trainer.received_sigterm else int(late)
+        if trainer.world_size > 1:
+            wishes = torch.tensor(wish, device=trainer.strategy.root_device)
+            torch.distributed.all_reduce(wishes, torch.distributed.ReduceOp.MAX)
+            wish = int(wishes)
+        self.due, self.stopping = wish > 0, wish > 1
+
+    def _save(self, trainer: Trainer, pending: list[dict[str, Any]] | None = None) -> None:
+        if not self.due:
+            return
         for name, clock in CLOCKS.items():
             before, self.read[name] = self.read[name], clock()
             self.spent[name] = round(self.spent[name] + self.read[name] - before, 2)
-        partial = self.folder.path / f".{self.folder.resume.name}"
-        trainer.save_checkpoint(partial, weights_only=False)
+        self.pending = pending or []
+        trainer.save_checkpoint(self.folder.resume, weights_only=False)
+        self.due, self.pending = False, []
         if trainer.is_global_zero:
-            partial.replace(self.folder.resume)
             self.folder.write_metrics(self.history.rows)
+        if self.stopping:
+            raise SystemExit
 
 
-def _as_sigterm(*_: object) -> None:
-    signal.raise_signal(signal.SIGTERM)
+def _validates(trainer: Trainer) -> bool:
+    """Lightning resumes after a batch's validation, so a checkpoint must wait for that."""
+    loop, every = trainer.fit_loop, trainer.check_val_every_n_epoch
+    if not trainer.enable_validation or (every and (trainer.current_epoch + 1) % every):
+        return trainer.should_stop
+    batches = 1 + (loop.batch_idx if every else loop.total_batch_idx)
+    return trainer.should_stop or batches % (trainer.val_check_batch or math.inf) == 0
 
 
-def _restore_ctrl_c() -> None:
-    if signal.getsignal(signal.SIGINT) is _as_sigterm:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+def _row_to_come(trainer: Trainer) -> list[dict[str, Any]]:
+    """What Lightning is about to log of this step, and would not after resuming."""
+    if trainer.global_step % trainer.log_every_n_steps:  # type: ignore[attr-defined]
+        return []
+    logged = trainer.callback_metrics.items()
+    row = {name: value.item() for name, value in logged if name.startswith("train/")}
+    return [{"step": trainer.global_step} | row]

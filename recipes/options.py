@@ -9,26 +9,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jsonargparse
-import yaml
 
+from recipes.yaml_text import MOST_CHARACTERS, parse_yaml
 from zoo.errors import InputError, unknown
+from zoo.files import require_file
 
 T = TypeVar("T")
 
 
-def parse_yaml(text: str) -> Any:
-    """As LightningCLI reads it: unlike in plain PyYAML, 1e-3 is a number."""
-    return jsonargparse.get_loader("yaml")(text)
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"no file at {path}")
+    require_file(path, MOST_CHARACTERS)
     try:
-        content = parse_yaml(path.read_text(encoding="utf-8-sig"))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid UTF-8 YAML: {error}") from error
-    return as_mapping(content, str(path))
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as that ({error})") from error
+    return as_mapping(parse_yaml(text, path), str(path))
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
@@ -41,10 +36,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
         value = text if equals else next(rest, None)
         if value is None:
             raise InputError(f"{key} needs a value")
-        try:
-            pairs[key[2:]] = parse_yaml(value)
-        except yaml.YAMLError as error:
-            raise InputError(f"{key}: cannot read {value!r}") from error
+        pairs[key[2:]] = parse_yaml(value, f"the value of {key}")
     return pairs
 
 

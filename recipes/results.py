@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from recipes.run_folder import RunFolder
+from recipes.spreadsheets import unquoted, write_csv
 from zoo import registry
 from zoo.errors import InputError, unknown
-from zoo.files import require_version, write_text
+from zoo.files import require_version
 
 FORMAT_VERSION = 1
 TABLE = "results.csv"
@@ -36,7 +37,6 @@ WHOLE = (
     "rollout_steps",
 )
 STATUSES = ("finished", "diverged", "failed")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def holds_report(folder: Path) -> bool:
@@ -97,25 +97,15 @@ def ordered(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-
-    def quote(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-    quoted = {name: table[name].map(quote) for name in table.select_dtypes(exclude="number")}
-    write_text(path, table.assign(**quoted).to_csv(index=False, lineterminator="\n"))
+    write_csv(table, path)
 
 
 def read_table(path: Path) -> pd.DataFrame:
     """A table that `write_table` wrote. It may have lost columns that a report can do without."""
     try:
-        texts = dict.fromkeys(TEXT, lambda text: text.strip(" ").removeprefix("'"))
-        table = pd.read_csv(
-            path,
-            converters=texts,
-            keep_default_na=False,
-            na_values="",
-        )
+        texts = dict.fromkeys(TEXT, unquoted)
+        table = pd.read_csv(path, converters=texts, keep_default_na=False, na_values="")
+        table = table.rename(columns=unquoted)
         lacking = [name for name in (*KEY, "mse") if name not in table]
         if lacking:
             raise InputError(f"it has no column {lacking[0]!r} (columns are parted by commas)")

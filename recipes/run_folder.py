@@ -1,29 +1,32 @@
 """What a run keeps on disk."""
 
-import csv
 import importlib.metadata
-import io
 import json
 import os
 import platform
 import secrets
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
-import yaml
 
 from datamodules.devices import count_gpus
+from recipes.spreadsheets import write_csv
+from recipes.yaml_text import dump_yaml
 from zoo.errors import InputError
 from zoo.files import read_record, replacing, write_record, write_text
 
 FORMAT_VERSION = 1
 LIBRARIES = ("fieldzoo", "torch", "lightning", "torchmetrics", "numpy", "xarray", "zarr", "wandb")
+REMAKE = "delete the result.json beside it, and repeat the command that trained the run"
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,12 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        self.lock = self.path / ".lock"
         self.resume = self.path / "resume.ckpt"
 
     def require_free(self, fingerprint: str, settings: dict[str, Any]) -> None:
         """Refuse a folder that holds anything but this same run."""
+        # Looked for first, since another command may begin the run at any moment.
+        occupied = self.path.is_file() or any(self.path.glob("[!.]*"))
         if (self.path / "run.json").exists():
             record = self.record()
             if record["fingerprint"] != fingerprint:
@@ -58,7 +62,7 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} holds a run with {cause}; choose another --out, or delete it"
                 )
-        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+        elif occupied:
             raise InputError(f"{self.path} exists and is not a run folder; choose another --out")
 
     def begin(
@@ -87,24 +91,20 @@ class RunFolder:
         write_record(self.path / "result.json", FORMAT_VERSION, result)
 
     def write_metrics(self, history: list[dict[str, float]]) -> None:
-        text = io.StringIO()
-        columns = dict.fromkeys(key for row in history for key in row)
-        writer = csv.DictWriter(text, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(history)
-        write_text(self.path / "metrics.csv", text.getvalue())
+        write_csv(pd.DataFrame(history), self.path / "metrics.csv")
 
     def write_rollout(self, rollout: Rollout) -> None:
         with replacing(self.path / "rollout.npz") as partial:
             np.savez(partial, **{k: part for k, part in vars(rollout).items() if part is not None})
 
     def rollout(self) -> Rollout | None:
-        if not (self.path / "rollout.npz").exists():
+        path = self.path / "rollout.npz"
+        if not path.exists():
             return None
-        with np.load(self.path / "rollout.npz", allow_pickle=False) as stored:
+        with reading(path, REMAKE), np.load(path, allow_pickle=False) as stored:
             names, units = stored["names"].tolist(), stored["units"].tolist()
             particles = bool(stored["particles"])
-            frames = (stored.get(name) for name in ("truth", "prediction", "inputs"))
+            frames = (stored["truth"], stored["prediction"], stored.get("inputs"))
             return Rollout(names, units, particles, *frames)
 
     def write_picture(self, picture: xr.Dataset) -> None:
@@ -114,7 +114,21 @@ class RunFolder:
 
     def picture(self) -> xr.Dataset | None:
         path = self.path / "solution.nc"
-        return xr.load_dataset(path, engine="scipy") if path.exists() else None
+        if not path.exists():
+            return None
+        with reading(path, REMAKE):
+            return xr.load_dataset(path, engine="scipy")
+
+
+@contextmanager
+def reading(path: Path, remedy: str) -> Iterator[None]:
+    """Name a damaged file. The readers of binary formats raise all kinds of errors for one."""
+    try:
+        yield
+    except PermissionError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path} is damaged; {remedy}") from error
 
 
 def _difference(before: Any, now: Any, key: str = "") -> str | None:
@@ -125,7 +139,7 @@ def _difference(before: Any, now: Any, key: str = "") -> str | None:
 
 
 def dump_config(config: dict[str, Any]) -> str:
-    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    return dump_yaml(config)
 
 
 def environment() -> dict[str, Any]:

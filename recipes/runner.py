@@ -3,9 +3,6 @@
 import functools
 import os
 import secrets
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -13,18 +10,18 @@ from typing import Any
 
 import pandas as pd
 
-from datamodules.console import console, locked, progress_bars
+from datamodules.console import claimed, console, progress_bars
 from datamodules.devices import count_devices, count_gpus
-from datamodules.workers import Ended, Send, spread
+from datamodules.workers import STOPPED, Ended, Send, spread
 from recipes import results
 from recipes.config import Config, best_precision
-from recipes.fit import fit
+from recipes.fit import fit_config
 from recipes.plan import Plan, Point
 from recipes.report import write_report
 from recipes.run import Run, digest
-from recipes.run_folder import FORMAT_VERSION, RunFolder, dump_config
-from recipes.sources import make_run
+from recipes.run_folder import FORMAT_VERSION, RunFolder
 from recipes.tracking import Tracking, tracked
+from zoo import registry
 from zoo.errors import InputError
 from zoo.files import read_record, write_record
 
@@ -88,7 +85,7 @@ class Runner:
         for path, (generator, samples) in plan.stores().items():
             generator.fill(path, samples=samples, devices=self.devices)
         self._check()
-        with locked(self.out / ".lock"):
+        with claimed(self.out):
             if not (self.out / MARKER).exists():
                 write_record(
                     self.out / MARKER,
@@ -105,7 +102,7 @@ class Runner:
             for point in self.points
         }
         self._train(list(self.runs.values()), "Training", tabulate=True)
-        with locked(self.out / ".lock"):
+        with claimed(self.out):
             table = self._tabulate()
             write_report(table, self.out, folders=[self.out])
             self._publish(table)
@@ -156,7 +153,7 @@ class Runner:
         slots = [range(start, start + self.ranks) for start in starts]
         slots *= self.plan.recipe.runs_per_gpu if count_gpus() else 1
         done = [0] * len(missing)
-        with progress_bars(show=bool(missing)) as bars, closing(spread(jobs, slots)) as messages:  # type: ignore[type-var]
+        with progress_bars(show=bool(missing)) as bars, closing(spread(jobs, slots)) as messages:
             bar = bars.add_task(f"{label}, steps", total=sum(run.steps for run in missing))
             for index, message in messages:
                 run = missing[index]
@@ -165,10 +162,10 @@ class Runner:
                 if not isinstance(message, Ended):
                     continue
                 if not self.folder(run).result():
-                    self.failures[run.fingerprint] = message.error or "it was stopped"
+                    self.failures[run.fingerprint] = message.error or STOPPED
                 console.print(f"{run.name}: {results.outcome(self._row(run))}")
                 if tabulate:
-                    with locked(self.out / ".lock"):
+                    with claimed(self.out):
                         self._tabulate()
 
     def _config(self, run: Run) -> Config:
@@ -200,11 +197,17 @@ class Runner:
             earlier = results.read_table(path)
             earlier = earlier[earlier.experiment == self.experiment]
             tested = earlier.benchmark.isin(table.benchmark) | ~earlier.problem.isin(table.problem)
-            valid = [self.plan.still_gives(row) for row in earlier[tested].to_dict("records")]
+            valid = [self._still_valid(row) for row in earlier[tested].to_dict("records")]
             table = pd.concat([earlier[tested].loc[valid], table])
         table = results.ordered(table.drop_duplicates(["problem", *results.KEY], keep="last"))
         results.write_table(table, path)
         return table
+
+    def _still_valid(self, row: Any) -> bool:
+        """Checking a row's code imports its class, which a table alone must not bring about."""
+        recipe = self.plan.recipe
+        named = row["model"] in (*recipe.models, *recipe.networks, *registry.list_models())
+        return self.plan.still_gives(row if named else row | {"code": ""})
 
     def _publish(self, table: pd.DataFrame) -> None:
         """Keep one W&B run with the table and the curves, and renew it when they change."""
@@ -230,18 +233,5 @@ class Runner:
 
 
 def _train_point(config: Config, folder: Path, fingerprint: str, send: Send) -> None:
-    run = make_run(config)
-    if run.fingerprint != fingerprint:
-        raise InputError(f"the data or the code of {run.name} changed while the recipe was running")
-    if config["trainer"]["devices"] == 1:
-        fit(run, folder, progress=send)
-        return
-    # Lightning starts the other ranks by running the command again, so it must be a command.
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "config.yaml")
-        path.write_text(dump_config(config), encoding="utf-8")
-        command = [sys.executable, "-m", "recipes", "fit", f"--config={path}", f"--out={folder}"]
-        environment = os.environ | {"PYTHONSAFEPATH": "1", "SLURM_STEP_NUM_TASKS": "1"}
-        ended = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if ended.returncode and not RunFolder(folder).result():
-        raise InputError(ended.stderr.strip().rpartition("\n")[2] or f"exit {ended.returncode}")
+    os.environ["SLURM_STEP_NUM_TASKS"] = "1"  # The tasks of srun are shards, and not ranks.
+    fit_config(config, folder, fingerprint, send)

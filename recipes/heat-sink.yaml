@@ -1,19 +1,20 @@
 description: One network for a family of heat sinks, with and without encoding the design.
 problem: {name: heat-sink}
-like: fourier
+like: fourier-raw
 # The models named "raw" take the patch's width and the Péclet number as they are.
 networks:
   fourier:
-    init_args: {depth: 4, modes: 6, scale: [0.5, 0.25], parameter_modes: 1, width: 16}
-  modified-fourier:
     init_args: &encoded {depth: 4, modes: 6, scale: [0.5, 0.25], parameter_modes: 1}
+  modified-fourier: {init_args: *encoded}
   highway-fourier: {init_args: *encoded}
   siren: {init_args: {depth: 4, omega: [6, 3], parameter_modes: 1}}
-  dgm: {init_args: {depth: 3, parameter_modes: 1}}
+  dgm: {init_args: {depth: 3, width: 8, parameter_modes: 1}}
   fourier-raw:
     class_path: fourier
+    init_args: {depth: 4, width: 16, modes: 6, scale: [0.5, 0.25], encode_parameters: false}
+  modified-fourier-raw:
+    class_path: modified-fourier
     init_args: &raw {depth: 4, modes: 6, scale: [0.5, 0.25], encode_parameters: false}
-  modified-fourier-raw: {class_path: modified-fourier, init_args: *raw}
   highway-fourier-raw: {class_path: highway-fourier, init_args: *raw}
   siren-raw: {class_path: siren, init_args: {depth: 4, omega: [6, 3], encode_parameters: false}}
   dgm-raw: {class_path: dgm, init_args: {depth: 3, encode_parameters: false}}
@@ -37,4 +38,4 @@ scales:
              highway-fourier-raw, siren, siren-raw, dgm, dgm-raw]
     seeds: [0, 1]
     base:
-      trainer: {max_steps: 240}
+      trainer: {max_steps: 200}

@@ -2,10 +2,10 @@ description: Ten coordinate networks of one size on the Helmholtz equation, erro
 problem: {name: helmholtz}
 models: [mlp, fourier, modified-fourier, highway-fourier, multiscale-fourier,
          spatiotemporal-fourier, siren, dgm, fourier-filter, gabor-filter]
-like: mlp
+like: fourier
 networks:
-  mlp: {init_args: {depth: 3, width: 20}}
-  fourier: {init_args: {depth: 2}}
+  mlp: {init_args: {depth: 3}}
+  fourier: {init_args: {depth: 2, width: 20}}
   modified-fourier: {init_args: {depth: 2}}
   highway-fourier: {init_args: {depth: 2}}
   multiscale-fourier: {init_args: {depth: 2, scales: [0.5, 2]}}

@@ -94,7 +94,7 @@ class Collocation(lightning.LightningDataModule):
         self.problem = create_problem(problem, settings)
         self.sampler = Sampler(self.problem.domain, self.problem.input_ranges)
         self.candidates, self.resample_every = candidates, resample_every
-        self.validation_factor, self.seed = validation_factor, seed
+        self.validation_factor, self.physics, self.seed = validation_factor, physics, seed
         self.conditions = dict(self.problem.conditions()) if physics else {}
         for name in self.conditions.keys() & {PDE, OBSERVED}:
             raise InputError(f"{name!r} cannot name a condition")

@@ -8,7 +8,7 @@ from lightning import Callback, LightningModule
 from torch import Tensor
 
 from datamodules.collocation import Collocation, Points
-from datamodules.problems.terms import PDE
+from datamodules.problems.terms import OBSERVED, PDE
 from lit_modules.physics.balancing import Balance, balanced
 from lit_modules.physics.objective import Objective, summed
 from lit_modules.physics.optimisers import Stages, find_optimiser
@@ -141,7 +141,9 @@ class PhysicsInformed(LightningModule):
         self.adapted = checkpoint["adapted_weights"]
 
     def _given_weights(self, own: Mapping[str, float]) -> list[float]:
-        for name in self.weights:
+        # The problem's own weights may name terms that this run leaves out.
+        imposed = [name for name in own if self.data.physics and not name.startswith(OBSERVED)]
+        for name in [*self.weights, *imposed]:
             if name not in self.names and name not in self.terms:
                 raise unknown("term", name, dict.fromkeys([*self.names, *self.terms]))
         weights = [

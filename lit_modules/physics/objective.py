@@ -9,6 +9,7 @@ from torch.func import functional_call, grad, jacrev, vmap
 from datamodules.batches import rank_and_ranks
 from datamodules.collocation import Points
 from datamodules.problems.terms import Group
+from zoo.errors import InputError
 from zoo.solution import Solution
 
 POINTS_PER_PASS = 512
@@ -101,7 +102,15 @@ class Objective:
             own = [(next(blocks), next(factors)) for _ in terms]
             for start in range(0, len(self.rows[name]), POINTS_PER_PASS):
                 rows = self.rows[name][start : start + POINTS_PER_PASS]
-                parts = [p.reshape(len(rows), len(terms), -1) for p in each(values, rows).values()]
+                try:
+                    found = each(values, rows).values()
+                except RuntimeError as error:
+                    raise InputError(
+                        f"Gauss–Newton and kernel balancing need torch.vmap to follow the network "
+                        f"and the residual {name}, so no NumPy, .item(), `if` on values or dropout "
+                        f"(L-BFGS and Adam allow them): {str(error).splitlines()[0][:200]}"
+                    ) from error
+                parts = [part.reshape(len(rows), len(terms), -1) for part in found]
                 for index, (block, factor) in enumerate(own):
                     columns = block[start : start + len(rows)].split(widths, dim=1)
                     for part, column in zip(parts, columns, strict=True):

@@ -221,3 +221,18 @@ def test_mistakes_are_named(arguments, message):
 def test_a_model_of_another_problem_is_refused():
     with pytest.raises(InputError, match="the model's"):
         make_trainer(1).fit(make_task(Collocation(Decay())), Collocation("wave"))
+
+
+def test_a_problems_own_mistakes_are_named():
+    class Mistyped(Decay):
+        weights = {"strat": 2}  # noqa: RUF012
+
+    class WithNumPy(Decay):
+        def conditions(self):
+            return {"start": Initial(u=lambda at: torch.from_numpy(at.rate.numpy() ** 2))}
+
+    with pytest.raises(InputError, match="did you mean 'start'"):
+        trained(Collocation(Mistyped()), 1)
+    with pytest.raises(InputError, match="residual start, so no NumPy"):
+        trained(Collocation(WithNumPy(), points=4), 1)
+    assert trained(Collocation(WithNumPy(), points=4), 1, optimiser="lbfgs").best.step == 1

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import zoo
 from datamodules.collocation import TRAIN, Collocation
+from datamodules.problems import Domain, Problem
 from lit_modules.physics.balancing import balanced
 from lit_modules.physics.gauss_newton import GaussNewton
 from lit_modules.physics.objective import Objective
@@ -20,6 +21,23 @@ class Fit:
 
     def jacobian(self):
         return torch.func.jacrev(self.function)(self.x.detach())
+
+
+class KdV(Problem):
+    domain = Domain(x=(0, 1), t=(0, 2))
+
+    def residual(self, at):
+        return at.u_t + at.u * at.u_x + at.u_xxx
+
+
+class Unusual(torch.nn.Sequential):
+    """Jets have no rule for it."""
+
+    def __init__(self, in_features, out_features, width, depth):
+        super().__init__(torch.nn.Linear(in_features, width), torch.nn.Linear(width, out_features))
+
+    def forward(self, x):
+        return self[1](self[0](x).sinc().cumprod(-1))
 
 
 def objective(problem, architecture="mlp", **arguments):
@@ -61,6 +79,8 @@ def test_the_loss_never_rises_and_acceleration_shortens_a_curved_valley():
     ("problem", "architecture", "arguments"),
     [
         *(("helmholtz", name, {}) for name in zoo.list_models("coordinate")),
+        ("helmholtz", Unusual, {}),
+        (KdV(), "mlp", {}),
         ("cavity", "mlp", {}),
         ("heat-sink", "fourier", {}),
         ("burgers", "mlp", {"settings": {"guess": 0.1}, "observations": 3}),

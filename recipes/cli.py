@@ -106,6 +106,31 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     add("--seed", type=int, default=0, metavar="S")
     add("--devices", type=int, metavar="N", help="GPUs, or else CPU cores; default: all")
 
+    add = command(
+        "import",
+        "Convert NetCDF, Zarr, HDF5, MATLAB, NumPy or PyTorch files into a store, or finish one.",
+    )
+    add("files", type=path, nargs="+", metavar="FILE")
+    add("--out", type=path, metavar="STORE")
+    add("--dry-run", action="store_true", help="print what is understood, and write no store")
+    add("--plot", type=path, metavar="FILE.png", help="draw the first sample")
+    add("--join", choices=("samples", "time", "variables"), help="what further files add")
+    add("--group", help="the group of the file that holds the data")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--dims", **repeated, metavar="[ARRAY=]A,B", help="an array's axes, as sample,time,y,x")
+    add("--names", metavar="A,B", help="names for the one array, or for its channels")
+    add("--inputs", metavar="A,B", help="the variables that a model is given")
+    add("--targets", metavar="A,B", help="those it predicts; default: all that move")
+    add("--ignore", metavar="A,B", help="variables to leave out")
+    add("--sample", metavar="DIM", help="the dimension that counts simulations")
+    add("--time", metavar="DIM", help="the dimension that counts frames")
+    add("--grid", metavar="A,B", help="the dimensions of the grid, x last")
+    add("--select", **repeated, metavar="DIM=VALUE", help="take one place, as level=850")
+    add("--vectors", **repeated, metavar="NAME=U,V", help="a vector's components, x first; or none")
+    add("--periodic", metavar="A,B", help="the periodic axes, or none")
+    add("--time-step", type=float, metavar="DT", help="the time between the files' frames")
+    add("--time-stride", type=int, metavar="N", help="keep every Nth frame")
+
     add = command("fit", "Train one model, or resume its training.", OVERRIDES)
     add("--config", type=path, metavar="FILE")
     add("--model", metavar="NAME", help="a network, or a checkpoint to fine-tune")
@@ -162,7 +187,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("give --steps or --epochs, not both")
     options.extra = extra
     sys.path.append(os.getcwd())  # noqa: PTH109 (class paths may name the user's own modules)
-    before = signal.signal(signal.SIGTERM, _stop if options.command != "fit" else signal.SIG_DFL)
+    before = signal.signal(signal.SIGTERM, _stop)
     try:
         from zoo.errors import InputError
 

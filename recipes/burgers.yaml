@@ -5,9 +5,10 @@ networks:
   # These two get about as much processor time as Gauss–Newton.
   adam:
     <<: *mlp
+    learning_rates: [3e-3, 1e-2, 3e-2]
     base:
       model:
-        init_args: {optimiser: adam, learning_rate: 1e-2}
+        init_args: {optimiser: adam}
       trainer: {max_steps: 4000, precision: 32-true}
   lbfgs:
     <<: *mlp

@@ -34,7 +34,8 @@ class FieldLearning(LightningModule):
         warmup: The fraction of the steps over which the rate rises.
         gradient_clip: The largest norm of the gradient; 0 for no limit.
         loss: The data loss: the squared error in units of each variable's scale, or the mean
-            over samples of the relative L2 error.
+            over samples of the relative L2 error. By default the first, except that a steady
+            problem without a PDE loss gets the second, with a `gradient_weight` of 1.
         gradient_weight: The weight, within the data loss, of the same loss on spatial differences.
         data_weight: The weight of the data loss.
         pde_weight: The weight of the PDE loss.
@@ -57,8 +58,8 @@ class FieldLearning(LightningModule):
         weight_decay: float = 1e-5,
         warmup: float = 0.1,
         gradient_clip: float = 1.0,
-        loss: Kind = "mse",
-        gradient_weight: float = 0.0,
+        loss: Kind | None = None,
+        gradient_weight: float | None = None,
         data_weight: float = 1.0,
         pde_weight: float = 0.0,
         derivatives: str | None = None,
@@ -86,7 +87,11 @@ class FieldLearning(LightningModule):
         self.weight_decay = weight_decay
         self.warmup = warmup
         self.gradient_clip = gradient_clip
-        self.data_loss = DataLoss(loss, gradient_weight)
+        relative = loss is None and model.fields.steady and not pde_weight
+        self.data_loss = DataLoss(
+            loss or ("relative-l2" if relative else "mse"),
+            float(relative) if gradient_weight is None else gradient_weight,
+        )
         self.data_weight, self.pde_weight = data_weight, pde_weight
         self.derivatives, self.equation = derivatives, equation
         self.symmetries = Symmetries(symmetries, model.fields)

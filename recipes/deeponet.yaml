@@ -27,7 +27,7 @@ networks:
     base: *physics
 base:
   model:
-    init_args: {optimiser: muon}
+    init_args: {loss: mse, optimiser: muon}
   data:
     init_args: {batch_size: 32}
   # bfloat16 rounds more coarsely than these errors.

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class TrainingBatches:
     An epoch shuffles the trajectories, takes them in groups small enough to read whole, and
     shuffles the windows of each group. The groups depend on the data's shape only, so held and
     streamed data give the same batches, and any number of ranks shares the same global batch.
+    Trajectories of unequal length stay in their groups, so that all epochs have as many batches.
     Each batch carries one of the `extra` batches too.
     """
 
@@ -62,12 +64,20 @@ class TrainingBatches:
         self.length = history + horizon
         self.batch_size = batch_size
         self.seed = seed
-        self.starts = subset.store.frames - self.length + 1
         size = int(np.clip(GROUP_BYTES // subset.store.trajectory_bytes, 1, GROUP_TRAJECTORIES))
         self.groups = np.array_split(np.arange(len(subset)), -(-len(subset) // size))
-        self.lengths = [-(-len(group) * self.starts // batch_size) for group in self.groups]
         self.step = 0
         self.stream: Iterator[Windows] | None = None
+
+    @cached_property
+    def windows(self) -> np.ndarray:
+        """How many each trajectory has."""
+        return np.maximum(0, np.array(self.subset.summary.lengths) - self.length + 1)
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """The batches of each group."""
+        return [-(-int(self.windows[group].sum()) // self.batch_size) for group in self.groups]
 
     def __len__(self) -> int:
         return sum(self.lengths)
@@ -80,6 +90,10 @@ class TrainingBatches:
             self.step += 1
             yield batch
 
+    def close(self) -> None:
+        """Let the read of the next group end: one that Python's exit cuts short prints errors."""
+        self.stream = None
+
     def state_dict(self) -> dict[str, int]:
         return {"step": self.step}
 
@@ -87,16 +101,25 @@ class TrainingBatches:
         self.step, self.stream = state["step"], None
 
     def _plan_from(self, step: int) -> Iterator[tuple[list[int], list[np.ndarray]]]:
-        """Without end: a group's trajectories, and the windows of each of its batches."""
+        """Without end: a group's trajectories, and the windows of each of its batches.
+
+        A window is a row of two: its trajectory's place in the group, and its first frame.
+        """
         first_epoch, skipped = divmod(step, len(self))
         for epoch in itertools.count(first_epoch):
             random = np.random.default_rng([self.seed, epoch])
             trajectories = random.permutation(len(self.subset))
-            for group, length in zip(self.groups, self.lengths, strict=True):
-                windows = random.permutation(len(group) * self.starts)
+            order = np.arange(len(self.groups))
+            if np.ptp(self.windows):
+                trajectories, order = np.arange(len(self.subset)), random.permutation(order)
+            for index in order:
+                group, length = trajectories[self.groups[index]], self.lengths[index]
+                counts = self.windows[group]
+                windows = np.argwhere(np.arange(counts.max()) < counts[:, None])
+                windows = windows[random.permutation(len(windows))]
                 batches = np.split(windows, np.arange(1, length) * self.batch_size)
                 if skipped < length:
-                    yield trajectories[group].tolist(), batches[skipped:]
+                    yield group.tolist(), batches[skipped:]
                 skipped = max(0, skipped - length)
 
     def _batches_from(self, step: int) -> Iterator[Windows]:
@@ -112,7 +135,7 @@ class TrainingBatches:
             indices = torch.from_numpy(np.concatenate(shares)).to(frames.device)
             offsets = torch.arange(self.length, device=frames.device)
             for batch, share in zip(batches, indices.split(list(map(len, shares))), strict=True):
-                sample, start = share // self.starts, share % self.starts
+                sample, start = share.unbind(1)
                 window = frames[sample[:, None], start[:, None] + offsets]
                 weight = len(batch[rank::ranks]) * ranks / self.batch_size
                 past, future = window.tensor_split([self.history], dim=1)

@@ -32,12 +32,13 @@ def summary(dataset: xr.Dataset, fields: Fields | None = None) -> str:
         "inputs only": _names(each for each in fields.static if each.role == "static"),
         "parameters": _names(each for each in fields.static if each.role == "parameter"),
         "scalars": _names(
-            each for each in fields.variables if not each.vector and each.role != "parameter"
+            each for each in fields.stored if not each.vector and each.role != "parameter"
         ),
         "vectors": "; ".join(
             f"{name} = ({', '.join(f'{part.name} along {part.axis}' for part in parts)})"
             for name, parts in vectors.items()
         ),
+        "mask": ", ".join(fields.masked) and f"where NaN stays in {', '.join(fields.masked)}",
     }
     return "\n".join(f"{label:<12}{text or 'none'}" for label, text in lines.items())
 

@@ -33,6 +33,33 @@ def split_samples(count: int, *, seed: int, independent: bool) -> dict[Split, li
     return {split: samples[members[split][samples]].tolist() for split in SPLITS}
 
 
+def fold_samples(count: int, *, seed: int, fold: int) -> dict[Split, list[int]]:
+    """One split of a cross-validation. The first five hold out no sample twice, given ten."""
+    require_range("split_seed", seed, 0)
+    require_range("fold", fold, 0)
+    held, half = max(1, count // RUN), count // 2
+    order = np.roll(np.random.default_rng(seed).permutation(count), -fold * held).tolist()
+    rest = order[held:half] + order[half + held :]
+    train = np.random.default_rng([seed, fold]).permutation(rest).astype(int).tolist()
+    return {"train": train, "validation": order[half : half + held], "test": order[:held]}
+
+
+def split_in_time(count: int, *, seed: int) -> dict[Split, list[int]]:
+    """Consecutive pieces of one simulation: the last tenth tests, and the one before validates."""
+    require_range("split_seed", seed, 0)
+    held = max(1, round(count / RUN))
+    train = np.random.default_rng(seed).permutation(count - 2 * held).tolist()
+    later = list(range(count - 2 * held, count))
+    return {"train": train, "validation": later[:held], "test": later[held:]}
+
+
+def piece_frames(frames: int, window: int) -> int:
+    """The length of one simulation's pieces: ten or more of them, if each then has room to roll."""
+    shortest, longest = window + 4, max(32, 4 * window)
+    pieces = max(FEWEST, min(RUN, frames // shortest), -(-frames // longest))
+    return frames // pieces
+
+
 def samples_needed(*, train: int, validation: int, test: int) -> int:
     """A store of this many samples has at least these in its splits."""
     return RUN * max(-(-train // (RUN - 2)), validation, test)

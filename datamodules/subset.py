@@ -27,7 +27,11 @@ class Summary:
     """Of each sample's values."""
     normalisation: Normalisation
     mean_frame: Tensor
-    """The mean over samples and time, (moving, *grid)."""
+    """The mean over samples and time, (moving, *grid); where always masked, the variable's."""
+    lengths: list[int]
+    """The frames of each sample."""
+    masks: Tensor | None
+    """(mask, *grid), if there are any and all samples have the same."""
 
 
 def free_memory(device: torch.device) -> int:
@@ -85,19 +89,36 @@ class Subset:
         fields = self.store.fields
         moving, fixed = Moments(fields.moving), Moments(fields.static)
         total = torch.zeros(len(fields.moving), *fields.shape, dtype=torch.float64)
-        digests = []
+        counts = torch.zeros_like(total)
+        covered = torch.zeros(len(fields.masked), *fields.shape, dtype=torch.float64)
+        digests, lengths = [], []
         for block in self._scan():
             frames, static = block.frames.cpu(), block.static.cpu()
             moving.add(frames.flatten(0, 1))
             fixed.add(static)
-            total += frames.mean(1, dtype=torch.float64).sum(0)
-            for own_frames, own_static in zip(frames.numpy(), static.numpy(), strict=True):
-                digest = hashlib.sha256(own_frames)
-                digest.update(own_static)
+            own_lengths = block.lengths()
+            whole = not fields.masked and min(own_lengths) == frames.shape[1]
+            means = (frames.mean if whole else frames.nanmean)(1, dtype=torch.float64)
+            total += means.nansum(0)
+            counts += means.isfinite().sum(0)
+            covered += static[:, static.shape[1] - len(covered) :].sum(0)
+            for index, length in enumerate(own_lengths):
+                digest = hashlib.sha256(frames[index, :length].numpy())
+                digest.update(static[index].numpy())
                 digests.append(digest.hexdigest()[:16])
+            lengths += own_lengths
         first, second = moving.normalisation(), fixed.normalisation()
         normalisation = Normalisation(first.mean | second.mean, first.scale | second.scale)
-        return Summary(digests, normalisation, (total / len(self)).float())
+        overall = total.new_tensor(list(first.mean.values())).view(-1, *[1] * len(fields.axes))
+        mean_frame = torch.where(counts > 0, total / counts, overall).float()
+        shared = len(covered) > 0 and bool((covered % len(self) == 0).all())
+        masks = (covered > 0).float() if shared else None
+        return Summary(digests, normalisation, mean_frame, lengths, masks)
+
+    @property
+    def longest(self) -> int:
+        """The frames of the longest trajectory."""
+        return max(self.summary.lengths)
 
     def _scan(self) -> Iterator[Block]:
         size = max(1, READ_BYTES // self.store.trajectory_bytes)

@@ -48,12 +48,15 @@ class ConstantVelocity:
 
 @dataclass
 class Interpolation:
-    """The coarse frame, interpolated."""
+    """The coarse frame, interpolated. Masked points count as the mean of the others."""
 
     task: Task
     method: Method
 
     def rollout(self, frames: Tensor, static: Tensor, *, steps: int) -> Tensor:
+        if self.task.fields.masked:
+            mean = frames.nanmean(list(range(3, frames.dim())), keepdim=True)
+            frames = torch.where(frames.isnan(), mean, frames)
         return refine(frames, self.task.upscale, self.task.fields.boundaries, self.method)
 
 
@@ -83,6 +86,10 @@ def baselines(model: GridModel, batches: EvaluationBatches) -> dict[str, Forecas
         found["mean"] = Mean(task, model.kept["mean_frame"])
     if task.fields.particles and task.history > 1:
         found["constant-velocity"] = ConstantVelocity(task)
-    if task.history and (clean := without_noise(store, samples)) is not None:
+    if (
+        task.history
+        and not store.layout.to_dict()
+        and (clean := without_noise(store, samples)) is not None
+    ):
         found["noise-floor"] = NoiseFloor(task, store.read(samples).frames, clean)
     return found

@@ -17,11 +17,13 @@ class DataLoss:
 
     "mse" divides each variable by its scale. "relative-l2" is ‖error‖ / ‖truth‖ over the grid,
     for each frame and variable. `gradient_weight` adds the same of the differences between
-    neighbouring points, which weighs small scales up.
+    neighbouring points, which weighs small scales up. If `masked`, points at which the truth is NaN
+    are left out.
     """
 
     kind: Kind = "mse"
     gradient_weight: float = 0.0
+    masked: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -31,7 +33,7 @@ class DataLoss:
     def __call__(self, prediction: Tensor, truth: Tensor, scale: Tensor) -> Tensor:
         """Of frames (batch, frame, variable, *grid)."""
         error = (prediction - truth) / scale
-        loss = self._distance([error], [truth / scale] if self.kind != "mse" else [])
+        loss = self._distance([error], [truth / scale] if self.kind != "mse" or self.masked else [])
         if self.gradient_weight:
             axes = [axis for axis in range(3, truth.dim()) if truth.shape[axis] > 1]
             slopes = ([x.diff(dim=axis) for axis in axes] for x in (error, truth / scale))
@@ -39,6 +41,15 @@ class DataLoss:
         return loss
 
     def _distance(self, errors: list[Tensor], truths: list[Tensor]) -> Tensor:
+        if self.masked:
+            errors = [
+                error.where(~truth.isnan(), 0) for error, truth in zip(errors, truths, strict=True)
+            ]
+            if self.kind == "mse":
+                errors = [
+                    error * _enlargement(truth) for error, truth in zip(errors, truths, strict=True)
+                ]
+            truths = [truth.nan_to_num(0) for truth in truths]
         if self.kind == "mse":
             return torch.stack([error.square().mean() for error in errors]).sum()
         error, truth = (
@@ -47,3 +58,9 @@ class DataLoss:
         )
         # A frame of zeros has no relative error, in the scores as here.
         return (error / torch.where(truth > 0, truth, torch.inf)).mean()
+
+
+def _enlargement(truth: Tensor) -> Tensor:
+    """The factor on errors that makes their mean square over the grid that over its known part."""
+    known = (~truth.isnan()).float().mean(list(range(3, truth.dim())), keepdim=True)
+    return known.where(known > 0, 1).rsqrt()

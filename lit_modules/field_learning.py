@@ -91,6 +91,7 @@ class FieldLearning(LightningModule):
         self.data_loss = DataLoss(
             loss or ("relative-l2" if relative else "mse"),
             float(relative) if gradient_weight is None else gradient_weight,
+            masked=bool(model.fields.masked),
         )
         self.data_weight, self.pde_weight = data_weight, pde_weight
         self.derivatives, self.equation = derivatives, equation

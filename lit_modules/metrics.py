@@ -12,7 +12,7 @@ class FieldErrors(Metric):
 
     `mse` is the mean over frames, space and variables of (error / the variable's scale)².
     `relative_l2` is the mean over frames and variables of ‖error‖ / ‖truth‖ in physical units,
-    where the truth is not zero. A NaN in any prediction makes both NaN.
+    where the truth is not zero. A NaN in any prediction makes both NaN, unless a mask covers it.
 
     Args:
         scale: For each variable's name, in the order of the tensors.
@@ -29,10 +29,16 @@ class FieldErrors(Metric):
         self.prefix = prefix
         self.add_state("sums", torch.zeros(4, len(scale), dtype=torch.float64), "sum")
 
-    def update(self, prediction: Tensor, truth: Tensor) -> None:
-        """Add frames of shape (frame, variable, *grid)."""
-        squared = (prediction.double() - truth).square().flatten(2).mean(2)
-        energy = truth.double().square().flatten(2).mean(2)
+    def update(self, prediction: Tensor, truth: Tensor, masked: bool = False) -> None:
+        """Add frames (frame, variable, *grid). If `masked`, the truth's NaN is left out."""
+        squares = [
+            part.square().flatten(2) for part in (prediction.double() - truth, truth.double())
+        ]
+        if masked:
+            known = ~truth.isnan().flatten(2)
+            squared, energy = (part.where(known, 0).sum(2) / known.sum(2) for part in squares)
+        else:
+            squared, energy = (part.mean(2) for part in squares)
         relative = torch.where(energy > 0, (squared / energy).sqrt(), 0)
         self.sums += torch.stack([squared, torch.ones_like(squared), relative, energy > 0]).sum(1)
 

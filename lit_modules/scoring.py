@@ -47,27 +47,34 @@ class ForecastErrors(nn.Module):
 
     @torch.no_grad()
     def update(self, model: Forecaster, block: Block) -> None:
-        frames, static = (part.to(self.one_step.device) for part in block)
-        task = model.task
-        future = frames[:, task.history :]
-        length = min(self.rollout_steps, future.shape[1])
-        step = task.horizon
+        frames, static = block = Block(*(part.to(self.one_step.device) for part in block))
+        rollout = min(self.rollout_steps, frames.shape[1] - model.task.history)
+        lengths = block.lengths()
         # Scores are those of the model as it is loaded, whatever the precision of training.
         with (
             torch.autocast(frames.device.type, enabled=False),
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
         ):
-            for start in range(future.shape[1] - min(step, length or step) + 1):
-                rolls = length > 0 and start + length <= future.shape[1]
-                truth = future[:, start : start + max(step, length * rolls)]
-                seen = given(task, frames[:, start : start + task.history], static, truth)
-                guess = model.rollout(*seen, steps=truth.shape[1]) if len(truth) else truth
-                if truth.shape[1] >= step:
-                    self.one_step.update(*(part[:, :step].flatten(0, 1) for part in (guess, truth)))
-                if rolls:
-                    self.rollout.update(
-                        *(part[:, :length].flatten(0, 1) for part in (guess, truth))
-                    )
+            if set(lengths) <= {frames.shape[1]}:
+                self._add(model, frames, static, rollout)
+                return
+            for length in sorted(set(lengths)):
+                rows = [row for row, own in enumerate(lengths) if own == length]
+                self._add(model, frames[rows, :length], static[rows], rollout)
+
+    def _add(self, model: Forecaster, frames: Tensor, static: Tensor, length: int) -> None:
+        """Trajectories without padding, and rollouts of `length` frames."""
+        task = model.task
+        future, step, masked = frames[:, task.history :], task.horizon, bool(task.fields.masked)
+        for start in range(future.shape[1] - min(step, length or step) + 1):
+            rolls = length > 0 and start + length <= future.shape[1]
+            truth = future[:, start : start + max(step, length * rolls)]
+            seen = given(task, frames[:, start : start + task.history], static, truth)
+            guess = model.rollout(*seen, steps=truth.shape[1]) if len(truth) else truth
+            if truth.shape[1] >= step:
+                self.one_step.update(*(x[:, :step].flatten(0, 1) for x in (guess, truth)), masked)
+            if rolls:
+                self.rollout.update(*(x[:, :length].flatten(0, 1) for x in (guess, truth)), masked)
 
     def collect(self) -> dict[str, float]:
         """The scores over all ranks, each of which must call this. The sums start anew."""

@@ -39,7 +39,7 @@ def spectra(
     fields, count = subset.store.fields, min(len(subset), MOST_TRAJECTORIES)
     total = torch.zeros(())
     for block in subset.blocks([position] for position in range(count)):
-        truth = block.frames[0, :, None].to(device)
+        truth = block.frames[0, : block.lengths()[0], None].to(device)
         static = block.static.to(device).expand(len(truth), *block.static.shape[1:])
         frames = [truth] + [
             model.rollout(*given(model.task, truth[:, :0], static, truth), steps=1)

@@ -29,16 +29,19 @@ def evaluate(
     scored with.
     """
     require_frames(store.name, store.frames, model.history, model.horizon)
+    if len(store) == 1 and model.layout.piece_frames:
+        store.cut(min(store.frames, model.layout.piece_frames))
+    split, chosen = _choose(model, store, split)
+    require_frames(store.name, chosen.longest, model.history, model.horizon)
     if not model.task.steps_in_time:
         if rollout_steps is not None:
             raise InputError(f"a {model.task.name} model makes no rollout: leave --steps out")
         rollout_steps = 0
     elif rollout_steps is None:
         trained = model.card.get("row", {}).get("rollout_steps", ROLLOUT_STEPS)
-        rollout_steps = min(trained, store.frames - model.history)
+        rollout_steps = min(trained, chosen.longest - model.history)
     else:
-        require_range("the rollout's steps", rollout_steps, 1, store.frames - model.history)
-    split, chosen = _choose(model, store, split)
+        require_range("the rollout's steps", rollout_steps, 1, chosen.longest - model.history)
     dataset = model.card.get("dataset", {})
     scales = dataset.get("score_scale", model.normalisation.scale)
     scale = {variable.name: scales[variable.name] for variable in model.fields.moving}

@@ -51,21 +51,26 @@ class FieldRun(Run):
         return {split: subset.summary.digests for split, subset in subsets.items()}
 
     def values(self) -> list[Any]:
-        return [asdict(self.data.fields), self.digests]
+        return [self._fields(), self.digests]
 
     def task_facts(self) -> dict[str, Any]:
         data, task = self.data, self.data.task
-        most = data.store.frames - task.history
-        rollout = min(self.config["model"]["init_args"]["rollout_steps"], most)
+        rollout = self._rollout_steps(self.config["model"]["init_args"]["rollout_steps"])
         window = [task.history, task.horizon, rollout] if task.steps_in_time else [task.upscale]
-        scored = [self.digests["validation"], self.digests["test"], asdict(data.fields), window]
-        return {
+        scored: list[Any] = [self.digests["validation"], self.digests["test"]]
+        folded = {} if data.fold is None else {"fold": data.fold}
+        if folded:  # The folds of one cross-validation belong in one table.
+            tests = data.subsets["test"]
+            apart = self.digests["test"] if tests.store is not data.store else len(tests)
+            scored = [data.first_fold.summary.digests, len(data.store), apart]
+            window[2:] = [self.config["model"]["init_args"]["rollout_steps"]] * task.steps_in_time
+        return folded | {
             "task": task.name,
             "problem": (data.store.generator or {}).get("dataset", ""),
             "batch_size": data.batch_size,
             "horizon": task.horizon,
             "rollout_steps": rollout if task.steps_in_time else None,
-            "benchmark": digest(scored),
+            "benchmark": digest([*scored, self._fields(), window]),
             "training_data": digest(self.digests["train"]),
         }
 
@@ -76,12 +81,14 @@ class FieldRun(Run):
 
     def module(self) -> FieldLearning:
         module: FieldLearning = build_module(self.config, self._model())
+        if module.pde_weight and (masked := self.data.fields.masked):
+            raise InputError(f"a PDE loss needs whole fields, and {masked[0]!r} has a mask")
         module.prepare_losses(self.data)
         return module
 
     def score(self, trainer: Trainer, module: Any, progress: list[list[float]]) -> dict[str, Any]:
         data, device, best = self.data, trainer.strategy.root_device, module.best
-        model, steps = module.model.to(device).eval(), module.rollout_steps
+        model, steps = module.model.to(device).eval(), self._rollout_steps(module.rollout_steps)
 
         def scores(model: Forecaster, batches: EvaluationBatches, steps: int) -> dict[str, float]:
             return score(model, batches, scale=data.score_scale, rollout_steps=steps, device=device)
@@ -101,16 +108,26 @@ class FieldRun(Run):
         }
         status = "finished" if math.isfinite(row["mse"]) else "diverged"
         result = {"row": {"status": status} | row, "baselines": simple}
-        if model.upscale > 1:
+        if model.upscale > 1 and not data.fields.masked:
             result["spectra"] = spectra({self.model: model} | rivals, tests.subset, device)
         return result
 
     def keep(self, module: Any, folder: RunFolder, card: dict[str, Any]) -> dict[str, np.ndarray]:
         module.model.card |= card
         zoo.save(module.model, folder.path, overwrite=True)
-        rollout = self._shown(module.model, module.rollout_steps)
+        rollout = self._shown(module.model, self._rollout_steps(module.rollout_steps))
         folder.write_rollout(rollout)
         return rollout_images(self.model, rollout)
+
+    def _fields(self) -> dict[str, Any]:
+        """Their description, to which the letter case of names makes no difference."""
+        described = asdict(self.data.fields)
+        for variable in described["variables"]:
+            variable["name"] = variable["name"].casefold()
+        return described
+
+    def _rollout_steps(self, wanted: int) -> int:
+        return min(wanted, self.data.subsets["test"].longest - self.data.history)
 
     def _model(self) -> GridModel:
         """New, or a checkpoint's weights and normalisation on this grid."""
@@ -129,7 +146,8 @@ class FieldRun(Run):
         if leaked := provenance.among(data.subsets["test"], start.card, *provenance.LEARNED):
             raise InputError(
                 f"{source} has learned from {len(leaked)} of the test samples of "
-                f"{data.store.name}, such as sample {leaked[0]}; fine-tune it on other data"
+                f"{data.subsets['test'].store.name}, such as sample {leaked[0]}; fine-tune it on "
+                f"other data"
             )
         model = data.model(self.architecture, normalisation=start.normalisation, **arguments)
         learned = provenance.recorded(start.card, *provenance.LEARNED)
@@ -142,7 +160,8 @@ class FieldRun(Run):
         """One test trajectory's rollout or, without time, a few test samples."""
         task, tests = model.task, self.data.subsets["test"]
         count = 1 if task.steps_in_time else min(SHOWN_SAMPLES, len(tests))
-        frames, static = (part.to(model.mean) for part in next(tests.blocks([range(count)])))
+        longest = np.argsort(np.negative(tests.summary.lengths), stable=True)[:count].tolist()
+        frames, static = (part.to(model.mean) for part in next(tests.blocks([longest])))
         truth = frames[:, task.history :][:, : steps or 1]
         seen = given(task, frames[:, : task.history], static, truth)
         prediction = model.rollout(*seen, steps=truth.shape[1])

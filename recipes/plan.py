@@ -12,6 +12,7 @@ from recipes.options import as_mapping, merged
 from recipes.recipe import Recipe
 from recipes.run import Run, digest, essentials, own_code
 from recipes.sources import ProblemSource, Source, StoreSource
+from recipes.tailoring import tailored
 from zoo import registry
 from zoo.errors import InputError, unknown
 
@@ -37,7 +38,12 @@ class Plan:
     def __init__(
         self, recipe: Recipe, overrides: Config | None = None, *, precision: str | None = None
     ) -> None:
-        self.recipe, self.overrides, self.precision = recipe, overrides or {}, precision
+        self.overrides, self.precision = overrides or {}, precision
+        self.account = ""
+        """What a recipe that fits itself to a store understood of it, and chose."""
+        if recipe.tailor:
+            recipe, self.account = tailored(recipe, self.overrides)
+        self.recipe = recipe
         self._shared: dict[str, Source] = {}
         self.sources = {model: self._source(model) for model in recipe.models}
         self.networks = {model: self._network(model) for model in recipe.models}
@@ -94,7 +100,7 @@ class Plan:
     def config(self, point: Point, learning_rate: float | None = None) -> Config:
         rate = {} if learning_rate is None else {"learning_rate": learning_rate}
         own = {"name": point.model, "seed_everything": point.seed, "model": {"init_args": rate}}
-        config = merged(self.sources[point.model].config(point.size), own)
+        config = merged(self.sources[point.model].config(point.size, point.seed), own)
         return config | {"network": asdict(self.networks[point.model])}
 
     def run(self, point: Point, learning_rate: float | None = None) -> Run:
@@ -120,6 +126,9 @@ class Plan:
         recipe = asdict(self.recipe) | {"base": essentials(self.recipe.base)}
         for key in ("description", "models", "sizes", "seeds", "runs_per_gpu", "note"):
             del recipe[key]
+        for key in ("parameters", "folds", "tailor"):
+            if not recipe[key]:
+                del recipe[key]
         for entry in recipe["networks"].values():
             entry.pop("sizes", None)
         base = merged(self.recipe.base, self.overrides)
@@ -137,7 +146,8 @@ class Plan:
                 return False
         alike = [model for model in self.sources if self.problem(model) == row["problem"]]
         model = row["model"] if row["model"] in alike else next(iter(alike), None)
-        return not model or self.sources[model].trains_on(row["train_size"], row["training_data"])
+        trained = row["train_size"], row["seed"], row["training_data"]
+        return not model or self.sources[model].trains_on(*trained)
 
     def _entry(self, model: str) -> dict[str, Any]:
         return self.recipe.networks.get(model, {})
@@ -163,7 +173,9 @@ class Plan:
             self._shared[key] = (
                 ProblemSource(base, problem)
                 if problem or "problem" in stated
-                else StoreSource(merged(precision, base), dataset, self.sizes(model))
+                else StoreSource(
+                    merged(precision, base), dataset, self.sizes(model), folds=self.recipe.folds
+                )
             )
         return self._shared[key]
 
@@ -180,6 +192,8 @@ class Plan:
         like = entry.get("like", self.recipe.like)
         entry = {key: value for key, value in entry.items() if key not in OWN}
         entry.setdefault("class_path", None if entry.get("checkpoint") else model)
+        if like in (None, model):
+            entry.setdefault("parameters", self.recipe.parameters)
         network = sizer.resolved(Network.read(entry, f"networks.{model}"))
         if like not in (None, model) and "width" not in network.init_args:
             reference = self._network(str(like), (*through, model))

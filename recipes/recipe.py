@@ -27,11 +27,14 @@ class Recipe:
             An entry may also change, for its model, `like`, `base`, `dataset`, `problem`,
             `sizes` and `learning_rates`.
         like: The model whose size a model without a width is given.
+        parameters: The size of a model that has neither a width nor a model to be like.
         match: What that size is measured in.
         learning_rates: Each model trains at all of these, and keeps the best on validation data.
         search_size: The one training size of that search, at seed 0; by default each size has
             its own.
         runs_per_gpu: How many runs share a GPU.
+        folds: Whether each seed also holds out other samples of the user's store.
+        tailor: The arguments of a `Tailor`, by which the store decides what the recipe leaves open.
         note: A caution, printed on the plots.
         base: What the configs of all runs share.
     """
@@ -44,10 +47,13 @@ class Recipe:
     seeds: list[int] = field(default_factory=lambda: [0])
     networks: dict[str, dict[str, Any]] = field(default_factory=dict)
     like: str | None = None
+    parameters: int | None = None
     match: Literal["parameters", "flops"] = "parameters"
     learning_rates: list[float] = field(default_factory=list)
     search_size: int | None = None
     runs_per_gpu: int = 1
+    folds: bool = False
+    tailor: dict[str, Any] = field(default_factory=dict)
     note: str = ""
     base: dict[str, Any] = field(default_factory=dict)
 
@@ -55,7 +61,7 @@ class Recipe:
         self.models, self.seeds = list(dict.fromkeys(self.models)), sorted(set(self.seeds))
         self.sizes, self.learning_rates = sorted(set(self.sizes)), sorted(set(self.learning_rates))
         for name in ("models", "seeds"):
-            if not getattr(self, name):
+            if not getattr(self, name) and not (self.tailor and name == "models"):
                 raise InputError(f"the recipe lists no {name}")
         require_range("each size", min(self.sizes, default=1), 1)
         require_range("each seed", self.seeds[0], 0)
@@ -67,7 +73,7 @@ class Recipe:
                     raise InputError(f"networks.{model}.{key} must be a list of numbers")
                 require_range(f"networks.{model}.{key}", min(own, default=lowest), lowest)
         points = max(1, len(self.sizes)) * (len(self.seeds) + len(self.learning_rates))
-        require_range("the number of runs", len(self.models) * points, 1, MOST_RUNS)
+        require_range("the number of runs", len(self.models) * points, 0, MOST_RUNS)
 
 
 def list_recipes() -> dict[str, Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from recipes import animation, curves, maps, pages, plots, results, solution_report
+from recipes import animation, curves, maps, pages, plots, results, solution_report, verdict
 from recipes.listings import Listing
 from recipes.results import BASELINES
 from recipes.run_folder import Rollout, RunFolder
@@ -70,6 +70,8 @@ def show_results(table: pd.DataFrame) -> None:
     for listing in listings:
         if listing.rows:
             listing.show()
+    for answer in _answers(table[table.task != results.SOLUTION]):
+        print(answer)
 
 
 def write_report(table: pd.DataFrame, out: Path, *, folders: Sequence[Path]) -> None:
@@ -89,7 +91,7 @@ def write_report(table: pd.DataFrame, out: Path, *, folders: Sequence[Path]) -> 
     pages.write_page(
         out,
         title=title,
-        protocol=protocol,
+        protocol=" ".join([protocol, *_answers(table)]),
         figures=figures,
         legend=LEGEND + f" The baseline {'; '.join(simple)}." * bool(simple),
         listings=[
@@ -122,9 +124,14 @@ def _listings(table: pd.DataFrame, *, whole: bool) -> list[Listing]:
             and name in rows
             and rows[name].notna().any()
         ]
-        own += [match_listing(rows)]
+        own += [match_listing(rows), verdict.listing(rows)]
         found += [replace(listing, title=_about(problem, listing.title)) for listing in own]
     return found
+
+
+def _answers(table: pd.DataFrame) -> list[str]:
+    said = {name: verdict.sentences(rows) for name, rows in results.by_problem(table).items()}
+    return [_about(problem, " ".join(own)) for problem, own in said.items() if own]
 
 
 def _about(problem: str, title: str) -> str:

@@ -49,7 +49,8 @@ def baseline_rows(result: Mapping[str, Any] | None) -> list[dict[str, Any]]:
         return []
     keys = ("train_size", "horizon", "rollout_steps", "task", "problem", "benchmark")
     shared = {key: result["row"].get(key) for key in (*keys, "training_data")}
-    free = {"seed": 0, "parameters": 0, "flops": 0, "steps": 0, "seconds": 0.0}
+    seed = result["row"].get("fold", 0)  # Baselines differ only where the split does.
+    free = {"seed": seed, "parameters": 0, "flops": 0, "steps": 0, "seconds": 0.0}
     return [
         {"model": name, "status": "finished"} | shared | free | scores
         for name, scores in result["baselines"].items()

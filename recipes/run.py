@@ -22,12 +22,16 @@ from recipes.results import BASELINES
 from recipes.run_folder import RunFolder
 from zoo import checkpoint
 from zoo.errors import InputError
+from zoo.layout import Layout
 
 CLASS_SECTIONS = ("network", "model", "data")
 PLACEMENT = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
 """Trainer options that say where a run is trained, and leave what is trained alone."""
 
-DIGESTED = ("store", "test_store", "memory_gb", "train_size", "validation_size", "test_size")
+DIGESTED = (
+    *("store", "test_store", "memory_gb", "train_size", "validation_size", "test_size", "fold"),
+    *Layout.__annotations__,
+)
 """Arguments of the data that say where it is kept, or that the digests of its values cover."""
 
 

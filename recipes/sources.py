@@ -6,15 +6,16 @@ from typing import Any
 
 from datamodules.collocation import Collocation
 from datamodules.generation import Generator
-from datamodules.simulations import task_of
-from datamodules.splits import samples_needed, split_samples
-from datamodules.store import Store, require_frames
+from datamodules.simulations import Simulations, task_of
+from datamodules.splits import samples_needed
+from datamodules.store import require_frames
 from recipes.config import Config, build_data, data_section, parse_config
 from recipes.field_run import FieldRun
 from recipes.networks import Sizer
 from recipes.options import merged
 from recipes.run import Run, digest
 from recipes.solution_run import SolutionRun
+from zoo.dimensions import MOST_LENGTH
 from zoo.errors import InputError, require_range
 
 HELD_OUT = 8
@@ -27,15 +28,26 @@ def make_run(config: Config, data: Any = None) -> Run:
     return SolutionRun(config, data) if isinstance(data, Collocation) else FieldRun(config, data)
 
 
+def survey(config: Config) -> Simulations:
+    """The DataModule of a parsed config, with all samples of each split."""
+    sizes = dict.fromkeys(("train_size", "validation_size", "test_size"))
+    return build_data(merged(config, data_section(**sizes, extra_inputs=0)))
+
+
 class StoreSource:
     """A store, checked against a partial config. One in the config takes the dataset's place.
+
+    With `folds`, each seed takes the fold of its number.
 
     Attributes:
         base: The parsed config.
         largest: The most training trajectories that there can be.
     """
 
-    def __init__(self, base: Config, dataset: dict[str, Any], sizes: list[int]) -> None:
+    def __init__(
+        self, base: Config, dataset: dict[str, Any], sizes: list[int], *, folds: bool = False
+    ) -> None:
+        self.folds = folds
         if not sizes:
             raise InputError("the recipe lists no sizes")
         self.generator: Generator | None = None
@@ -53,25 +65,29 @@ class StoreSource:
             raise InputError("a recipe sets train_size itself: give --sizes")
         self.largest: int | None = None
         if self.generator:
+            if folds:
+                raise InputError("folds are for a store of your own: give --data STORE")
             solver = self.generator.solver
             fields, self.frames = solver.fields, len(solver.times)
             for key in ("validation_size", "test_size"):
                 data[key] = data[key] or HELD_OUT
         else:
-            store = Store(self.store)
-            fields, self.frames = store.fields, store.frames
-            self._fit_to(store, sizes[-1])
+            whole = survey(self.config(0, 0))
+            fields, self.frames = whole.fields, whole.store.frames
+            self._fit_to(whole, sizes[-1])
         self.task = task_of(fields, data["history"], data["horizon"], data["upscale"])
         require_frames("the data", self.frames, self.task.history, self.task.horizon)
         self.sizer = Sizer(self.task)
         self.data = functools.cache(self._data)
 
-    def config(self, size: int) -> Config:
-        return merged(self.base, data_section(train_size=size))
+    def config(self, size: int, seed: int) -> Config:
+        fold = {"fold": seed} if self.folds else {}
+        return merged(self.base, data_section(train_size=size, **fold))
 
     def run(self, config: Config) -> Run:
-        """Runs of one size share their DataModule, which reads the data once to fingerprint it."""
-        return make_run(config, self.data(config["data"]["init_args"]["train_size"]))
+        """Runs on one subset share their DataModule, which reads it once to fingerprint it."""
+        size, seed = config["data"]["init_args"]["train_size"], config["seed_everything"]
+        return make_run(config, self.data(size, seed * self.folds))
 
     def batches(self, size: int) -> tuple[int, int]:
         """About how many there are in an epoch, and their size."""
@@ -87,21 +103,22 @@ class StoreSource:
             train=size + extra, validation=data["validation_size"], test=data["test_size"]
         )
 
-    def trains_on(self, size: int, training_data: str) -> bool:
+    def trains_on(self, size: int, seed: int, training_data: str) -> bool:
         """Whether the subset of this size still has that digest."""
         try:
-            return digest(self.data(size).subsets["train"].summary.digests) == training_data
+            subset = self.data(size, seed * self.folds).subsets["train"]
+            return digest(subset.summary.digests) == training_data
         except InputError:
             # The cache may hold fewer samples than it did, but never others.
             return self.generator is not None
 
-    def _data(self, size: int) -> Any:
-        return build_data(self.config(size))
+    def _data(self, size: int, seed: int) -> Any:
+        return build_data(self.config(size, seed))
 
-    def _fit_to(self, store: Store, size: int) -> None:
+    def _fit_to(self, whole: Simulations, size: int) -> None:
         """Hold out no more than the user's store has."""
         data = self.base["data"]["init_args"]
-        splits = split_samples(len(store), seed=data["split_seed"], independent=True)
+        store, splits = whole.store, whole.splits
         self.largest = len(splits["train"])
         if size > self.largest:
             raise InputError(
@@ -109,7 +126,7 @@ class StoreSource:
                 f"in all), too few for size {size}: give smaller --sizes"
             )
         for split in ("validation", "test"):
-            data[f"{split}_size"] = min(data[f"{split}_size"] or len(store), len(splits[split]))
+            data[f"{split}_size"] = min(data[f"{split}_size"] or MOST_LENGTH, len(splits[split]))
 
 
 class ProblemSource:
@@ -130,7 +147,7 @@ class ProblemSource:
         self.data = build_data(self.base)
         self.sizer = Sizer(self.data)
 
-    def config(self, size: int) -> Config:
+    def config(self, size: int, seed: int) -> Config:
         return self.base
 
     def run(self, config: Config) -> Run:
@@ -139,7 +156,7 @@ class ProblemSource:
     def batches(self, size: int) -> tuple[int, int]:
         return len(self.data.training_batches), sum(self.data.counts.values())
 
-    def trains_on(self, size: int, training_data: str) -> bool:
+    def trains_on(self, size: int, seed: int, training_data: str) -> bool:
         """Simulated observations differ by the seed, and a recipe's settings already fix them."""
         observations = self.base["data"]["init_args"]["observations"]
         return not isinstance(observations, str | Path) or (

@@ -1,13 +1,15 @@
 """The description of a problem's fields, which travels from the store into the checkpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
 
 from zoo.errors import InputError, unknown
 
 Boundary = Literal["periodic", "closed"]
-Role = Literal["moving", "target", "static", "parameter"]
+Role = Literal["moving", "target", "static", "parameter", "mask"]
+MASK = " mask"
+"""What a mask's name adds to that of its variable."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Variable:
 
     A moving variable is predicted from its past, and a target, in a steady problem, from the other
     variables. A static one does not change in time, and a parameter is one number per sample;
-    both are inputs only.
+    both are inputs only. So is a mask, which is 0 where its variable is NaN and else 1.
     """
 
     name: str
@@ -104,8 +106,23 @@ class Fields:
 
     @property
     def static(self) -> tuple[Variable, ...]:
-        """The static fields and the parameters, which tensors hold as constant fields."""
+        """The static fields, masks and parameters. Tensors hold a parameter as a constant field."""
         return tuple(variable for variable in self.variables if not variable.predicted)
+
+    @property
+    def stored(self) -> tuple[Variable, ...]:
+        """Those that a dataset holds: all but the masks."""
+        return tuple(variable for variable in self.variables if variable.role != "mask")
+
+    @property
+    def masked(self) -> tuple[str, ...]:
+        """The names of the variables that have a mask, in the order of the masks."""
+        return tuple(v.name.removesuffix(MASK) for v in self.variables if v.role == "mask")
+
+    def with_masks(self, names: Collection[str]) -> Self:
+        """With a mask for each of these variables, after all other static ones."""
+        masks = (Variable(v.name + MASK, role="mask") for v in self.stored if v.name in names)
+        return replace(self, variables=(*self.stored, *masks))
 
     @property
     def inputs(self) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from math import prod
+from math import nan, prod
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from zoo import packing
 from zoo.errors import InputError
-from zoo.fields import Fields
+from zoo.fields import MASK, Fields
+from zoo.layout import Layout
 from zoo.normalisation import Normalisation
 from zoo.task import Task
 from zoo.wrapper import Architecture, Wrapper
@@ -31,13 +32,17 @@ class GridModel(Wrapper):
     whether it serves other grids on the same domain.
 
     `kept` holds `mean_frame`, the training mean at each grid point, and `example_frames` and
-    `example_static`, the input of one test sample.
+    `example_static`, the input of one test sample. `masks` are those of all training samples, if
+    they have the same. `layout` is how the training data was read, and how `predict` reads.
+
+    A masked point reaches the network as the variable's mean, and is NaN in a prediction.
     """
 
     mean: Tensor
     scale: Tensor
     inputs: Tensor
     outputs: Tensor
+    masks: Tensor
 
     def __init__(
         self, network: nn.Module, fields: Fields, *, normalisation: Normalisation, **task: Any
@@ -45,6 +50,7 @@ class GridModel(Wrapper):
         super().__init__(network)
         self.task = Task(fields, **{"history": 0} | task)
         self.fields = fields
+        self.layout = Layout()
         self.history, self.horizon = self.task.history, self.task.horizon
         self.upscale = self.task.upscale
         self.normalisation = normalisation
@@ -59,7 +65,9 @@ class GridModel(Wrapper):
         # The predicted variables come first, and then every input.
         rows = [variable.name for variable in fields.moving] + names
         column = (-1, *[1] * len(fields.axes))
+        places = {variable.name: index for index, variable in enumerate(fields.static)}
         derived = {
+            "masks": torch.tensor([places.get(name + MASK, len(places)) for name in rows]),
             "mean": torch.tensor([normalisation.mean[name] for name in rows]).view(column),
             "scale": torch.tensor([normalisation.scale[name] for name in rows]).view(column),
             "inputs": torch.tensor([len(names) if slot is None else slot for slot in inputs]),
@@ -93,13 +101,16 @@ class GridModel(Wrapper):
         return model
 
     def description(self) -> dict[str, Any]:
-        return {"normalisation": asdict(self.normalisation)} | asdict(self.task)
+        described = {"normalisation": asdict(self.normalisation), "layout": self.layout.to_dict()}
+        return described | asdict(self.task)
 
     @classmethod
     def from_description(cls, network: nn.Module, stored: Mapping[str, Any]) -> Self:
         task = {key: stored[key] for key in Task.__annotations__ if key in stored}
         task["fields"] = Fields.from_dict(stored["fields"])
-        return cls(network, normalisation=Normalisation(**stored["normalisation"]), **task)
+        model = cls(network, normalisation=Normalisation(**stored["normalisation"]), **task)
+        model.layout = Layout.from_dict(stored.get("layout", {}))
+        return model
 
     @property
     def frame_scale(self) -> Tensor:
@@ -118,7 +129,14 @@ class GridModel(Wrapper):
             static: (batch, static, *grid), if the fields have static variables or parameters.
         """
         channels = self.network(self.pack(frames, static))
-        return self.unpack(channels, frames.shape[3:]) + self.frame_mean
+        return self.masked(self.unpack(channels, frames.shape[3:]) + self.frame_mean, static)
+
+    def masked(self, frames: Tensor, static: Tensor | None, fill: Tensor | float = nan) -> Tensor:
+        """Frames (batch, any, moving, *grid), with `fill` at their masked points."""
+        if static is None or not self.fields.masked:
+            return frames
+        known = self._known(static)[:, None, : self.outputs.shape[1]]
+        return torch.where(known, frames, fill)
 
     def rollout(self, frames: Tensor, static: Tensor | None = None, *, steps: int) -> Tensor:
         """Without time there is one step to take."""
@@ -154,6 +172,8 @@ class GridModel(Wrapper):
                 f"and {0 if static is None else static.shape[1]} static ones"
             )
         values = (values - self.mean[predicted:]) / self.scale[predicted:]
+        if static is not None and self.fields.masked:
+            values = torch.where(self._known(static)[:, predicted:], values, 0)
         return torch.cat([values, torch.zeros_like(values[:, :1])], dim=1)[:, self.inputs]
 
     def unpack(self, channels: Tensor, grid: Iterable[int]) -> Tensor:
@@ -169,6 +189,10 @@ class GridModel(Wrapper):
     def example(self) -> "xr.Dataset":
         """An input for `predict`, from a sample that the model never learned from."""
         raise NotImplementedError
+
+    def _known(self, static: Tensor) -> Tensor:
+        """Where each predicted variable, and then each input, has values."""
+        return torch.cat([static, torch.ones_like(static[:, :1])], dim=1)[:, self.masks] > 0.5
 
     def _example(self) -> tuple[Tensor, Tensor]:
         if "example_frames" not in self.kept:

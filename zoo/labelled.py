@@ -1,7 +1,7 @@
 """Between xarray datasets and `Fields` with plain tensors. Everything goes by name."""
 
-import math
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from zoo import masks
 from zoo.errors import InputError
-from zoo.fields import Axis, Fields, Role, Variable
+from zoo.fields import MASK, Axis, Fields, Role, Variable
 
 SECONDS = {"s": 1, "second": 1, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400}
 TOLERANCE = 1e-3
@@ -19,7 +20,7 @@ TOLERANCE = 1e-3
 
 def describe(dataset: xr.Dataset) -> Fields:
     """Read the fields off a dataset's dimensions and attributes, with variables sorted by name."""
-    arrays = [dataset[name] for name in sorted(dataset.data_vars, key=str)]
+    arrays = [dataset[name] for name in sorted(dataset.data_vars, key=_spelling)]
     steady = "time" not in dataset.dims
     predicted = [array for array in arrays if "time" in array.dims or _is_target(array)]
     if not predicted:
@@ -59,7 +60,7 @@ def attributes(described: Variable | Axis) -> dict[str, Any]:
 
 def served(dataset: xr.Dataset, fields: Fields, *, any_resolution: bool = False) -> Fields:
     """The fields on a dataset's grid. Refuses, with the reason, what their model cannot serve."""
-    for variable in fields.variables:
+    for variable in fields.stored:
         if variable.name not in dataset.variables:
             held = ", ".join(map(str, dataset.data_vars))
             raise InputError(f"the model needs the variable {variable.name!r}; the data has {held}")
@@ -83,7 +84,7 @@ def served(dataset: xr.Dataset, fields: Fields, *, any_resolution: bool = False)
                 f"the model is valid for a spacing of {expected.mean():g} along {axis.name!r}, "
                 f"and the data's is {spacing.min():g} to {spacing.max():g}"
             )
-    for variable in fields.variables:
+    for variable in fields.stored:
         array = dataset[variable.name]
         moves = _role(array, list(fields.dimensions)) == "moving"
         if moves != (variable.role == "moving"):
@@ -95,23 +96,43 @@ def served(dataset: xr.Dataset, fields: Fields, *, any_resolution: bool = False)
                 f"the model takes {variable.name!r} in {variable.units!r}, not in {units!r}"
             )
     step, units = (None, "") if fields.steady else _time_step(dataset)
-    if step is not None and "time" in dataset.coords:
-        expected_step = _converted(fields.time_step, fields.time_units, units)
-        if not math.isclose(step, expected_step, rel_tol=TOLERANCE):
-            raise InputError(
-                f"the model steps by {fields.time_step:g} {fields.time_units}".rstrip()
-                + f", and the data's frames are {step:g} {units}".rstrip()
-                + " apart"
-            )
+    if step is not None and "time" in dataset.coords and not steps_like(dataset, fields):
+        raise InputError(
+            f"the model steps by {fields.time_step:g} {fields.time_units}".rstrip()
+            + f", and the data's frames are {step:g} {units}".rstrip()
+            + " apart"
+        )
     return fields
 
 
+def steps_like(dataset: xr.Dataset, fields: Fields) -> bool:
+    """Whether the dataset's time coordinate rises by the fields' step."""
+    steps, units = _steps(dataset)
+    expected = _converted(fields.time_step, fields.time_units, units)
+    return "time" in dataset.coords and np.allclose(steps, expected, 2 * TOLERANCE, atol=0)
+
+
+def retimed(
+    dataset: xr.Dataset, step: float | None, stride: int | None, first: int = 0
+) -> xr.Dataset:
+    """With frames that are `step` apart, and then every `stride`-th of them from the `first`."""
+    if "time" not in dataset.dims:
+        if step or (stride or 1) > 1:
+            raise InputError("there is no time, so leave `time_stride` and `time_step` out")
+        return dataset
+    if step or (stride and "time" not in dataset.coords):
+        dataset = dataset.assign_coords(time=(step or 1) * np.arange(dataset.sizes["time"]))
+    return dataset.isel(time=slice(first, None, stride))
+
+
 def checked(dataset: xr.Dataset, fields: Fields) -> xr.Dataset:
-    """The fields' variables in memory, with a `sample` dimension. All values must be finite."""
-    chosen = dataset[[variable.name for variable in fields.variables]].compute()
+    """The fields' variables in memory, with a `sample` dimension. Only masks may be NaN."""
+    names = [*(variable.name for variable in fields.stored), *fields.masked]
+    grid = {name: dataset[name] for name in fields.dimensions if name in dataset.coords}
+    chosen = dataset[list(dict.fromkeys(names))].assign_coords(grid).compute()
     batched = chosen if "sample" in chosen.dims else chosen.expand_dims("sample")
-    if fault := first_not_finite(batched, fields):
-        raise InputError(f"{fault[1]!r} is not finite in sample {fault[0]}")
+    if fault := masks.first_fault(batched, fields, padding=False):
+        raise InputError(fault.message(fault.position))
     return batched
 
 
@@ -135,7 +156,7 @@ def to_tensors(dataset: xr.Dataset, fields: Fields) -> tuple[Tensor, Tensor]:
     def stack(variables: tuple[Variable, ...], leading: dict[str, int]) -> Tensor:
         stacked = np.empty((*leading.values(), len(variables), *fields.shape), np.float32)
         for index, variable in enumerate(variables):
-            values = dataset.variables[variable.name].compute().set_dims(leading | grid)
+            values = _values(dataset, variable).set_dims(leading | grid)
             np.moveaxis(stacked, len(leading), 0)[index] = values.isel(unsorted).values
         return torch.from_numpy(stacked)
 
@@ -151,7 +172,11 @@ def to_dataset(frames: Tensor, fields: Fields, static: Tensor | None = None) -> 
         values = frames[:, :, index].cpu().numpy()
         arrays[variable.name] = (("sample", "time", *grid), values, attributes(variable))
     for index, variable in enumerate(fields.static):
-        if static is not None:
+        if static is not None and variable.role == "mask":
+            # A target that is left out is still needed for its mask.
+            blank = np.where(static[:, index].cpu().numpy(), 0, np.nan)
+            arrays.setdefault(variable.name.removesuffix(MASK), (("sample", *grid), blank))
+        elif static is not None:
             values = static[:, index].cpu().numpy()
             array = xr.Variable(("sample", *grid), values, attributes(variable))
             constant = variable.role == "parameter"
@@ -165,17 +190,6 @@ def to_dataset(frames: Tensor, fields: Fields, static: Tensor | None = None) -> 
     return xr.Dataset(arrays, {"time": ("time", times, {"units": fields.time_units})} | axes)
 
 
-def first_not_finite(dataset: xr.Dataset, fields: Fields) -> tuple[int, str] | None:
-    """The position of a sample with a NaN or an infinity, and the name of the variable."""
-    for variable in fields.variables:
-        array = dataset.variables[variable.name]
-        finite = np.isfinite(array.values)
-        if not finite.all():
-            place = dict(zip(array.dims, np.argwhere(~finite)[0], strict=True))
-            return int(place.get("sample", 0)), variable.name
-    return None
-
-
 def forecast_dataset(frames: Tensor, fields: Fields, past: xr.Dataset) -> xr.Dataset:
     """Label frames (sample, time, moving, *grid) that follow `past`, on its grid as it is laid."""
     last = past["time"].values[-1]
@@ -183,6 +197,8 @@ def forecast_dataset(frames: Tensor, fields: Fields, past: xr.Dataset) -> xr.Dat
     step = _converted(fields.time_step, fields.time_units, _time_step(past)[1])
     if past["time"].dtype.kind in "mM":
         times = last + (ahead * step * 1e9).round().astype("timedelta64[ns]")
+    elif past["time"].dtype.kind == "O":
+        times = np.array([last + timedelta(seconds=seconds) for seconds in ahead * step])
     else:
         times = last + ahead * (step if "time" in past.coords else 1)
     return laid_like(frames, fields, past).assign_coords(time=("time", times, past["time"].attrs))
@@ -196,6 +212,18 @@ def laid_like(frames: Tensor, fields: Fields, given: xr.Dataset) -> xr.Dataset:
     widest = max(given.data_vars.values(), key=lambda array: array.ndim)
     result = result.isel(ranks).assign_coords(timeless)
     return result.transpose(..., *widest.dims) if widest.ndim == len(result.dims) else result
+
+
+def _spelling(name: object) -> tuple[str, str]:
+    return str(name).casefold(), str(name)
+
+
+def _values(dataset: xr.Dataset, variable: Variable) -> xr.Variable:
+    if variable.role != "mask":
+        return dataset.variables[variable.name].compute()
+    source = dataset.variables[variable.name.removesuffix(MASK)]
+    known = source.isel(time=slice(1), missing_dims="ignore").compute().notnull()
+    return known.all("time") if "time" in known.dims else known
 
 
 def _is_target(array: xr.DataArray) -> bool:
@@ -222,7 +250,8 @@ def _role(array: xr.DataArray, grid: list[str]) -> Role:
         return "static" if dims else "parameter"
     raise InputError(
         f"{array.name!r} has the dimensions {_dims(array)}, which fit neither a moving field "
-        f"(sample, time, {', '.join(grid)}), a static one nor a parameter"
+        f"(sample, time, {', '.join(grid)}), a static one nor a parameter: leave it out with "
+        f"the option `ignore`"
     )
 
 
@@ -230,6 +259,10 @@ def _axis(dataset: xr.Dataset, name: str) -> Axis:
     array = dataset[name]
     if array.dtype.kind not in "fiu":
         raise InputError(f"the grid axis {name!r} has {array.dtype} coordinates, not numbers")
+    if not (np.diff(np.sort(array.values).astype(float)) > 0).all():
+        raise InputError(
+            f"the grid axis {name!r} has repeated or NaN coordinates; a chunk of it may be missing"
+        )
     return Axis(
         name=name,
         coordinates=tuple(np.sort(array.values).astype(float).tolist()),
@@ -238,21 +271,31 @@ def _axis(dataset: xr.Dataset, name: str) -> Axis:
     )
 
 
+def _steps(dataset: xr.Dataset) -> tuple[np.ndarray, str]:
+    """The times between frames, and their units."""
+    time = dataset["time"]
+    dated = time.dtype.kind == "O" and all(hasattr(date, "timetuple") for date in time.values)
+    if time.dtype.kind in "mM" or dated:
+        return np.diff(time.values).astype("timedelta64[ns]") / np.timedelta64(1, "s"), "s"
+    if time.dtype.kind not in "fiu":
+        raise InputError(
+            f"'time' holds {time.dtype} values, neither numbers nor dates: give the option "
+            f"`time_step`"
+        )
+    return np.diff(time.values), str(time.attrs.get("units", "")).split(" since ")[0]
+
+
 def _time_step(dataset: xr.Dataset) -> tuple[float | None, str]:
     """The step between frames, None if there is only one frame, and its units."""
-    time = dataset["time"]
-    if time.dtype.kind not in "fiumM":
-        raise InputError(f"'time' holds {time.dtype} values, neither numbers nor datetime64")
-    units = str(time.attrs.get("units", "")).split(" since ")[0]
-    steps = np.diff(time.values)
-    if time.dtype.kind in "mM":
-        steps, units = steps / np.timedelta64(1, "s"), "s"
+    steps, units = _steps(dataset)
     if not len(steps):
         return None, units
     if not (steps.min() > 0 and np.allclose(steps, steps.mean(), TOLERANCE, atol=0)):
+        worst = np.abs(steps - np.nanmedian(steps)).argmax()
         raise InputError(
             f"'time' must rise in even steps, and its steps range from {steps.min():g} to "
-            f"{steps.max():g}"
+            f"{steps.max():g} (see frame {worst + 1}): resample it, or give the option "
+            f"`time_step` to take them as even"
         )
     return float(steps.mean()), units
 

@@ -21,11 +21,11 @@ class Normalisation:
 
 
 class Moments:
-    """Running sums of each variable and of its square, in float64."""
+    """Running sums of each variable and of its square, in float64. NaN is left out."""
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.variables = variables
-        self.count = 0
+        self.count = torch.zeros(len(variables), dtype=torch.float64)
         self.sums = torch.zeros(2, len(variables), dtype=torch.float64)
         self.origin: Tensor | None = None
 
@@ -33,11 +33,14 @@ class Moments:
         """Add values of shape (any, variable, *grid)."""
         rows = values.transpose(0, 1).flatten(1).double()
         if self.origin is None:
-            self.origin = rows.mean(1)
+            self.origin = rows.nanmean(1)
         # Sums about a point near the mean do not cancel, however large that mean is.
         rows = rows - self.origin[:, None]
-        self.sums += torch.stack([rows.sum(1), rows.square().sum(1)])
         self.count += rows.shape[1]
+        if (total := rows.sum(1)).isnan().any():
+            self.count -= rows.isnan().sum(1)
+            total = rows.nan_to_num_(0).sum(1)
+        self.sums += torch.stack([total, rows.square().sum(1)])
 
     def normalisation(self) -> Normalisation:
         """The scale is the standard deviation, or 1 for a constant.

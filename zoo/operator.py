@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from torch import Tensor
 
+from zoo.errors import InputError
 from zoo.grid_model import GridModel
 
 if TYPE_CHECKING:
@@ -26,13 +28,32 @@ class Operator(GridModel):
     def predict(self, dataset: "xr.Dataset") -> "xr.Dataset":
         """The targets for a dataset of inputs, on its grid.
 
-        Variables and axes are matched by name, and the `sample` dimension is optional.
+        Variables and axes are matched by name, and the `sample` dimension is optional. A masked
+        target takes its mask from the variable of its name, if the dataset has one.
         """
-        from zoo import labelled
+        from zoo import conforming, labelled
 
+        given = conforming.conform(dataset, self.fields.inputs, self.layout)
+        dataset = given.dataset
         inputs = labelled.served(dataset, self.fields.inputs, any_resolution=self.any_resolution)
-        given = labelled.checked(dataset, inputs)
-        frames, static = labelled.to_tensors(given, inputs)
+        lacking = {name: self._mask(name, dataset) for name in inputs.masked if name not in dataset}
+        dataset = labelled.checked(dataset.assign(lacking), inputs)
+        frames, static = labelled.to_tensors(dataset, inputs)
         solved = self._in_batches(frames[:, :0], static)
-        solution = labelled.laid_like(solved, self.fields.on(inputs.axes), given)
-        return solution if "sample" in dataset.dims else solution.squeeze("sample")
+        return given.restored(labelled.laid_like(solved, self.fields.on(inputs.axes), dataset))
+
+    def _mask(self, target: str, inputs: "xr.Dataset") -> "xr.Variable":
+        """NaN where all training samples were masked alike, or else where an input is."""
+        import xarray as xr
+
+        grid = self.fields.dimensions
+        if "masks" in self.kept and tuple(inputs.sizes[name] for name in grid) == self.fields.shape:
+            known = self.kept["masks"][self.fields.masked.index(target)].numpy()
+            ranks = {name: inputs[name].values.argsort().argsort() for name in grid}
+            return xr.Variable(grid, np.where(known, 0, np.nan)).isel(ranks)
+        if masked := [inputs.variables[name] for name in self.fields.masked if name in inputs]:
+            return sum(masked[1:], masked[0])
+        raise InputError(
+            f"the mask of {target!r} differs between samples: give the data a variable "
+            f"{target!r} that is NaN at the masked points, and any number elsewhere"
+        )

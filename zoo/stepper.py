@@ -46,9 +46,11 @@ class Stepper(GridModel):
 
         Variables and axes are matched by name, and the `sample` dimension is optional.
         """
-        from zoo import labelled
+        from zoo import conforming, labelled
 
         require_range("steps", steps, 1)
+        given = conforming.conform(dataset, self.fields, self.layout, keep_last=True)
+        dataset = given.dataset
         fields = labelled.served(dataset, self.fields, any_resolution=self.any_resolution)
         if dataset.sizes["time"] < self.history:
             raise InputError(
@@ -56,5 +58,4 @@ class Stepper(GridModel):
             )
         past = labelled.checked(dataset.isel(time=slice(-self.history, None)), fields)
         future = self._in_batches(*labelled.to_tensors(past, fields), steps=steps)
-        forecast = labelled.forecast_dataset(future, fields, past)
-        return forecast if "sample" in dataset.dims else forecast.squeeze("sample")
+        return given.restored(labelled.forecast_dataset(future, fields, past))

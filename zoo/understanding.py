@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
-from zoo import dimensions, lazy, vectors
+from zoo import dimensions, labelled, lazy, vectors
 from zoo.errors import InputError, unknown
 from zoo.layout import VERSION_KEY, Layout, require
 
@@ -40,6 +40,7 @@ def prepared(dataset: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, dict[str,
     ]
     dataset = dataset.drop_vars([*ignored, *_bookkeeping(dataset)])
     used = {dim for array in dataset.data_vars.values() for dim in array.dims}
+    used |= {dimensions.lookup(axis, dataset.dims) for axis in layout.grid or ()}
     dataset = dataset.drop_dims(set(dataset.dims) - used)
     names = dimensions.canonical_names(dataset, layout)
     for dim, name in list(names.items()):
@@ -66,6 +67,7 @@ def assembled(
 ) -> xr.Dataset:
     """The canonical dataset of these variables of a `prepared` one."""
     used = {str(dim) for array in variables.values() for dim in array.dims}
+    used |= {str(dimensions.lookup(axis, names)) for axis in layout.grid or ()}
     names = {dim: name for dim, name in names.items() if dim in used}
     grid = _grid(names, variables, targets, layout)
     sizes = {name: dataset.sizes[dim] for dim, name in names.items()}
@@ -90,17 +92,23 @@ def assembled(
         if name in names or name not in order
     }
     _mark_boundaries(coords, {name: sizes[name] for name in grid}, names, layout)
-    return _timed(xr.Dataset(arrays, coords, dataset.attrs), layout)
+    canonical = xr.Dataset(arrays, coords, dataset.attrs)
+    if "sample" not in canonical.dims:
+        canonical = canonical.assign_coords(sample=[0])
+    return labelled.retimed(canonical, layout.time_step, layout.time_stride)
 
 
 def unpacked(dataset: xr.Dataset) -> xr.Dataset:
     """With CF packing and fill values decoded, where that has not been done.
 
-    A fill value of 0 is Zarr 2's default, and does not mean that zeros are missing.
+    A fill value of 0 is Zarr 2's default, and does not mean that zeros are missing, except at
+    the lower end of packed unsigned integers.
     """
     dataset = dataset.copy()
     for name, array in list(dataset.variables.items()):
-        if "scale_factor" in array.attrs or "scale_factor" in array.encoding:
+        if "scale_factor" in array.encoding:
+            continue
+        if "scale_factor" in array.attrs and array.dtype.kind == "u":
             continue
         if np.array_equal(array.attrs.get("_FillValue", 1), 0):
             del array.attrs["_FillValue"]
@@ -199,7 +207,7 @@ def _chosen(
             f"option `time`, or name a steady problem's solution ({', '.join(fields)}) as `targets`"
         )
     if layout.inputs is None:
-        inputs = [name for name in fields if name not in moving]
+        inputs = [name for name in fields if name not in moving] + _swept(dataset, names)
     for name in inputs:
         if name in moving and name not in targets:
             raise InputError(
@@ -212,11 +220,21 @@ def _chosen(
     return {name: dataset.variables[name].to_base_variable() for name in kept}, targets
 
 
+def _swept(dataset: xr.Dataset, names: dict[str, str]) -> list[str]:
+    """Coordinates that are parameters: a real number for each sample, other than its label."""
+    return [
+        str(name)
+        for name, array in dataset.coords.items()
+        if [names.get(str(dim)) for dim in array.dims] == ["sample"] and array.dtype.kind == "f"
+        if dimensions.usual_name(name) != "sample"
+    ]
+
+
 def _grid(
     names: dict[str, str], variables: Variables, targets: list[str], layout: Layout
 ) -> list[str]:
     """The canonical names of the axes, in order. Every variable has to fit them."""
-    widest = max(targets, key=lambda name: variables[name].ndim)
+    widest = max(targets or variables, key=lambda name: variables[name].ndim)
     axes = [dim for dim, name in names.items() if name not in ("sample", "time")]
     if layout.grid is not None:
         axes = [dimensions.resolve("grid dimension", name, axes) for name in layout.grid]
@@ -292,14 +310,3 @@ def _mark_boundaries(
             circle = float(np.ptp(axis.values)) * size / (size - 1)
             if any(math.isclose(circle, full, rel_tol=1e-4) for full in (360, 2 * math.pi)):
                 axis.attrs["boundary"] = "periodic"
-
-
-def _timed(dataset: xr.Dataset, layout: Layout) -> xr.Dataset:
-    if "time" not in dataset.dims:
-        if layout.time_step or (layout.time_stride or 1) > 1:
-            raise InputError("there is no time, so leave `time_stride` and `time_step` out")
-        return dataset
-    if layout.time_step or (layout.time_stride and "time" not in dataset.coords):
-        times = (layout.time_step or 1) * np.arange(dataset.sizes["time"])
-        dataset = dataset.assign_coords(time=times)
-    return dataset.isel(time=slice(None, None, layout.time_stride))

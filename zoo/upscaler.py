@@ -35,7 +35,9 @@ class Upscaler(GridModel):
         channels = self.pack(frames, static)
         if not accepted(type(self.network), {"upscale": None}):
             channels = refine(channels, self.upscale, self.fields.boundaries)
-        smooth = refine(frames, self.upscale, self.fields.boundaries)
+        smooth = refine(
+            self.masked(frames, static, self.frame_mean), self.upscale, self.fields.boundaries
+        )
         return smooth + self.unpack(self.network(channels), smooth.shape[3:])
 
     def example(self) -> "xr.Dataset":
@@ -49,8 +51,11 @@ class Upscaler(GridModel):
 
         Variables and axes are matched by name. The `sample` and `time` dimensions are optional.
         """
-        from zoo import labelled
+        from zoo import conforming, labelled
 
+        every_frame = replace(self.layout, time_stride=None, time_step=None)
+        conformed = conforming.conform(dataset, self.fields, every_frame)
+        dataset = conformed.dataset
         timed = self.fields.steady or "time" in dataset.dims
         given = dataset if timed else labelled.with_time(dataset, self.fields)
         first = given if self.fields.steady else given.isel(time=[0])  # Any times will do.
@@ -58,7 +63,12 @@ class Upscaler(GridModel):
         frames, static = labelled.to_tensors(given, self.coarse_fields)
         samples, times = frames.shape[:2]
         fine = self._in_batches(frames.flatten(0, 1)[:, None], static.repeat_interleave(times, 0))
-        result = labelled.to_dataset(fine.view(samples, times, *fine.shape[2:]), self.fields)
+        fine = fine.view(samples, times, *fine.shape[2:])
+        if self.fields.masked:  # A fine point has the mask of the coarse one at or before it.
+            for axis in range(2, static.dim()):
+                static = static.repeat_interleave(self.upscale, axis)
+            fine = self.masked(fine.to(self.mean), static.to(self.mean)).cpu()
+        result = labelled.to_dataset(fine, self.fields)
         grid = self.fields.dimensions
         shifted = {
             name: result[name] + (given[name].min().item() - result[name].min().item())
@@ -66,4 +76,5 @@ class Upscaler(GridModel):
         }
         kept = {key: value for key, value in given.coords.items() if not {*value.dims} & {*grid}}
         result = result.drop_vars("time", errors="ignore").assign_coords(kept | shifted)
-        return result.squeeze([name for name in result.dims if name not in dataset.dims])
+        lacking = [name for name in result.dims if name not in dataset.dims]
+        return conformed.renamed(result.squeeze(lacking))

@@ -22,7 +22,12 @@ def main(options: Namespace) -> int:
     elif options.data is None or options.problem:
         raise InputError(f"{options.checkpoint} is scored on a store: give --data STORE alone")
     else:
-        store = Store(options.data, fields=model.fields, any_resolution=model.any_resolution)
+        store = Store(
+            options.data,
+            layout=model.layout,
+            fields=model.fields,
+            any_resolution=model.any_resolution,
+        )
         found = evaluate(model, store, split=options.split, rollout_steps=options.steps)
         title = f"{found['samples']} {found['split']} samples of {store.name}"
     if options.json:

@@ -3,14 +3,14 @@
 import math
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from datamodules.devices import best_device
 from datamodules.forecasts import in_batches, write_predictions
-from datamodules.store import MOST_TRAJECTORY_BYTES, Store, open_store
+from datamodules.opening import open_store
+from datamodules.store import MOST_TRAJECTORY_BYTES, Store
 from recipes.networks import load_model
 from zoo import Operator, Solution, Stepper
 from zoo.errors import InputError, require_range
@@ -27,12 +27,14 @@ def main(options: Namespace) -> int:
         if getattr(options, name) is not None:
             raise InputError(f"--{name} does not apply to {options.checkpoint}")
     if isinstance(model, Solution):
-        values = model.predict(open_store(Path(options.data)))
+        values = model.predict(open_store(options.data))
         write_predictions([values], options.out, by=model.architecture)
         print(f"{options.out}: {', '.join(model.outputs)} at the points of {options.data}")
         return 0
     fields = model.fields.inputs if isinstance(model, Operator) else model.coarse_fields
-    store = Store(options.data, fields=fields, any_resolution=model.any_resolution)
+    store = Store(
+        options.data, layout=model.layout, fields=fields, any_resolution=model.any_resolution
+    )
     size = store.trajectory_bytes * model.upscale ** len(fields.axes)
     parts = in_batches(_predictor(model, options), store, times=slice(None), size=size)
     first = write_predictions(parts, options.out, by=model.architecture)
@@ -41,7 +43,13 @@ def main(options: Namespace) -> int:
 
 
 def _forecast(model: Stepper, options: Namespace) -> int:
-    store = Store(options.data, fields=model.fields, any_resolution=model.any_resolution)
+    store = Store(
+        options.data,
+        layout=model.layout,
+        fields=model.fields,
+        any_resolution=model.any_resolution,
+        keep_last=options.after is None,
+    )
     after = store.frames if options.after is None else options.after
     steps = STEPS if options.steps is None else options.steps
     frame_bytes = 4 * len(model.fields.moving) * math.prod(store.fields.shape)
@@ -53,7 +61,8 @@ def _forecast(model: Stepper, options: Namespace) -> int:
     if options.animate and options.animate.exists():
         raise InputError(f"{options.animate} exists; choose another name, or delete it")
     predict = _predictor(model, options, steps=steps)
-    parts = in_batches(predict, store, times=slice(after), size=steps * frame_bytes)
+    times = slice(max(0, after - model.history), after)
+    parts = in_batches(predict, store, times=times, size=steps * frame_bytes)
     first = write_predictions(parts, options.out, by=model.architecture).isel(sample=0)
     print(f"{options.out}: {steps} frames for each of {len(store)} samples")
     if options.animate:
@@ -68,7 +77,7 @@ def _forecast(model: Stepper, options: Namespace) -> int:
 
 def _predictor(model: Any, options: Namespace, **more: int) -> Callable[[xr.Dataset], xr.Dataset]:
     """On the same grid, the static variables stay beside the prediction."""
-    static = [variable.name for variable in model.fields.static if model.upscale == 1]
+    static = [v.name for v in model.fields.stored if not v.predicted and model.upscale == 1]
 
     def predict(given: xr.Dataset) -> xr.Dataset:
         if options.refine is None:

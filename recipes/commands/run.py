@@ -24,8 +24,11 @@ def main(options: Namespace) -> int:
     recipe = load_recipe(path, options.scale, **chosen)
     out = options.out or Path("runs", name)
     recipe.base = merged({"wandb": {"group": name}}, recipe.base)
+    plan = Plan(recipe, overrides, precision=default_precision(out))
+    if plan.account:
+        print(plan.account, flush=True)
     runner = Runner(
-        Plan(recipe, overrides, precision=default_precision(out)),
+        plan,
         out,
         labels={"recipe": path.stem, "scale": options.scale, "note": recipe.note},
         devices=options.devices,

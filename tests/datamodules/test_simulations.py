@@ -7,7 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules import Simulations, batches
+from datamodules import Simulations, batches, splits
 from zoo import InputError
 
 
@@ -109,10 +109,60 @@ def test_normalisation_sees_the_training_subset_and_the_score_scale_does_not_mov
         (numbered(), {"history": 5}, "5 frames, too few"),
         (numbered(), {"batch_size": 0}, "batch_size must be at least 1"),
         (numbered(2), {}, "has 2 samples"),
-        (numbered().rename(time="t"), {}, "no variable has a .time. dimension"),
-        (numbered().assign(e=lambda data: data.a.sum("x")), {}, "'e' has the dimensions"),
+        (numbered().rename(time="tick"), {}, "no variable has a .time. dimension"),
+        (numbered().assign(e=lambda data: data.a.sum("x")), {}, "'e' lacks the dimension 'x'"),
     ],
 )
 def test_what_cannot_be_trained_on_is_refused(data, options, reason):
     with pytest.raises(InputError, match=reason):
         Simulations(data, **options)
+
+
+@given(st.lists(st.integers(1, 5), min_size=20, max_size=20), st.integers(1, 7), st.integers(0, 30))
+def test_every_window_of_unequal_simulations_is_seen_once_an_epoch(lengths, group, step):
+    lengths[:3] = 5, 5, 5
+    ragged = numbered()
+    ragged["a"] = ragged.a.where(ragged.time < xr.DataArray(lengths, dims="sample"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "GROUP_TRAJECTORIES", group)
+        data, resumed = (Simulations(ragged, batch_size=3) for _ in range(2))
+    train, loader = data.subsets["train"].samples, data.train_dataloader()
+    expected = sorted(100 * i + frame for i in train for frame in range(2, lengths[i]))
+    epochs = [targets(loader) for _ in range(3)]
+    assert all(sorted(itertools.chain(*epoch)) == expected for epoch in epochs)
+    step %= 2 * len(loader)
+    resumed.training_batches.load_state_dict({"step": step})
+    assert targets(resumed.train_dataloader()) == [*itertools.chain(*epochs)][step:][: len(loader)]
+
+
+@given(st.integers(12, 400), st.integers(1, 3))
+def test_one_long_simulation_is_split_in_time_and_no_frame_is_shared(frames, history):
+    data = Simulations(numbered(1, frames).squeeze("sample"), history=history)
+    pieces = [
+        data.store.read(subset.samples).frames[:, :, 0, 0] for subset in data.subsets.values()
+    ]
+    assert all((own.diff(dim=1) == 1).all() for own in pieces)
+    used = torch.cat([own.flatten().sort().values for own in pieces])
+    assert used.tolist() == list(range(len(used)))
+    assert frames - len(used) < len(data.store)
+    assert len(pieces[0]) >= len(pieces[1]) == len(pieces[2]) >= 1
+
+
+def test_a_test_store_is_the_whole_test_split_and_the_other_keeps_none_back():
+    official = (numbered(4, frames=7) + 5000).rename(x="X", a="A")
+    data = Simulations(numbered(), test_store=official)
+    assert [len(subset) for subset in data.subsets.values()] == [18, 2, 4]
+    assert sorted(data.splits["train"] + data.splits["validation"]) == list(range(20))
+    np.testing.assert_array_equal(next(iter(data.test_dataloader())).frames[:, :, 0], official.A)
+    with pytest.raises(InputError, match="needs the variable 'p'"):
+        Simulations(numbered(), test_store=official.drop_vars("p"))
+
+
+@given(st.integers(3, 99))
+def test_folds_are_splits_of_one_size_that_hold_out_different_samples(count):
+    folds = [splits.fold_samples(count, seed=1, fold=fold) for fold in range(5)]
+    assert all(sorted(itertools.chain(*fold.values())) == list(range(count)) for fold in folds)
+    assert len({tuple(map(len, fold.values())) for fold in folds}) == 1
+    assert all(folds[0].values())
+    held = [sample for fold in folds for sample in fold["validation"] + fold["test"]]
+    assert count < 10 or len(held) == len(set(held))

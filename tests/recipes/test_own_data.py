@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import zoo
+from recipes import results, verdict
+from recipes.config import data_section
+from recipes.plan import Plan
+from recipes.recipe import list_recipes, load_recipe
+
+OTHER = {"time": "Step", "y": "Y", "x": "nx", "heat": "HEAT"}
+
+
+def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo, waves):
+    long = waves(samples=1, frames=120).squeeze("sample").drop_attrs()
+    long["heat"] = long.heat.where(long.floor < 1) + 0.01 * long.time
+    other = long.rename(OTHER).transpose("nx", "Step", "Y").isel(Y=slice(None, None, -1))
+    long.to_zarr("long.zarr", consolidated=False)
+    other.to_zarr("other.zarr", consolidated=False, zarr_format=2)
+    options = ["--data.targets=heat", "--data.time_stride=2", "--data.periodic=[x]"]
+    small = ["--model=resnet", "--network.width=2", "--steps=2", "--wandb=off"]
+    fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small)
+    model = zoo.load("run")
+    assert [each.name for each in model.fields.moving] == ["heat"]
+    assert (model.fields.time_step, model.fields.boundaries) == (12, ("closed", "periodic"))
+
+    scores = json.loads(fieldzoo("evaluate", "run", "--data=other.zarr", "--json").out)
+    assert scores["split"] == "test"
+    assert scores["rollout_mse"] == pytest.approx(model.card["row"]["rollout_mse"], rel=1e-5)
+
+    expected = model.predict(long.isel(time=[-3, -1]), steps=2)
+    assert expected.time.values.tolist() == [726, 738]
+    np.testing.assert_array_equal(expected.heat[0].isnull(), long.floor >= 1)
+    theirs = expected.rename(OTHER).transpose("nx", "Step", "Y").isel(Y=slice(None, None, -1))
+    xr.testing.assert_allclose(model.predict(other, steps=2), theirs)
+    fieldzoo("predict", "run", "--data=other.zarr", "--out=next.zarr", "--steps=2")
+    xr.testing.assert_allclose(xr.open_zarr("next.zarr").heat[0].sortby("y"), expected.heat)
+
+
+def plan_for(data, path, scale="quick", **changes):
+    data.to_zarr(path, consolidated=False, mode="w")
+    recipe = load_recipe(list_recipes()["data-efficiency"], scale, **changes)
+    return Plan(recipe, data_section(store=str(path)))
+
+
+@pytest.mark.parametrize(
+    ("scale", "change", "models", "history"),
+    [
+        ("quick", lambda d: d, ["fno", "unet", "gca-unet"], 2),
+        (
+            "laptop",
+            lambda d: d.isel(time=[0, 1]).drop_vars(["u", "v"]),
+            ["fno", "unet", "resnet"],
+            1,
+        ),
+        ("gpu", lambda d: d.isel(y=0).drop_vars("v"), ["fno", "unet", "resnet"], 2),
+    ],
+)
+def test_the_store_decides_models_of_equal_size(waves, tmp_path, scale, change, models, history):
+    plan = plan_for(change(waves(samples=30)), tmp_path, scale)
+    source = plan.sources["fno"]
+    assert (plan.recipe.models, source.task.history) == (models, history)
+    assert plan.recipe.sizes[-3:] == ([4, 10, 24] if scale == "quick" else [6, 12, 24])
+    for network in plan.networks.values():
+        size = source.sizer.sizes(network)["parameters"]
+        assert size == pytest.approx(plan.recipe.parameters, rel=0.1)
+
+
+@pytest.mark.parametrize(("samples", "splits"), [(30, 2), (100, 1)])
+def test_the_split_varies_with_the_seed_only_in_a_small_store(waves, tmp_path, samples, splits):
+    plan = plan_for(waves(samples=samples), tmp_path, models=["fno"], sizes=[4])
+    runs = [plan.run(point) for point in plan.points]
+    assert len({tuple(run.data.subsets["test"].samples) for run in runs}) == splits
+    assert len({run.task_facts()["benchmark"] for run in runs}) == 1
+    rows = [{"row": run.task_facts(), "baselines": {"mean": {}}} for run in runs]
+    assert len({results.baseline_rows(row)[0]["seed"] for row in rows}) == splits
+    for run in runs:
+        row = run.facts | {"problem": plan.problem("fno")}
+        assert plan.still_gives(row)
+        assert plan.still_gives(row | {"seed": 1 - run.seed}) == (splits == 1)
+
+
+def test_the_recipe_asks_for_data(fieldzoo):
+    assert "give --data STORE" in fieldzoo("run", "data-efficiency", status=2).err
+    assert not Path("runs").exists()
+
+
+def power_laws(spread, **laws):
+    rows = [
+        {"model": model, "train_size": size, "seed": seed, "status": "finished"}
+        | {"mse": start * size**slope * spread ** (seed - 1)}
+        for model, (start, slope) in laws.items()
+        for size in (4, 8, 16)
+        for seed in range(3)
+    ]
+    return results.ordered(pd.DataFrame(rows))
+
+
+@pytest.mark.parametrize(("spread", "word"), [(1.1, "beyond"), (1.5, "within")])
+def test_the_answer_names_the_best_model_at_the_largest_size(spread, word):
+    table = power_laws(spread, fno=(4, -2), unet=(0.125, -0.5), persistence=(1, 0))
+    best, doubling = verdict.sentences(table)
+    assert (
+        "With 16 training simulations, fno has the lowest test MSE: 0.0156, against 0.0312" in best
+    )
+    assert f"{word} the spread" in best
+    assert "to 32 would lower its error by about 75% (an extrapolation" in doubling
+    assert verdict.listing(table).rows[1][3:5] == ["-0.50", "0.0221"]
+
+
+def test_the_answer_does_not_flatter():
+    table = power_laws(1.1, fno=(4, -2), unet=(1, 0.1), persistence=(0.5, 0))
+    table.loc[(table.model == "fno") & (table.seed == 0), "status"] = "diverged"
+    said = " ".join(verdict.sentences(table))
+    assert "unet has a test MSE" in said
+    assert "beats the baseline persistence" in said
+    assert "no clear gain" in said
+    assert "one seed cannot tell" in verdict.sentences(table[table.seed == 1])[0]

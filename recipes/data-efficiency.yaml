@@ -18,7 +18,7 @@ scales:
     tailor: {model_count: 3, size_count: 3, modes: [12, 5, 3], steps: 300, gigabytes: 0.1,
              batch_size: 8, batch_points: 4096, run_points: 800_000}
     parameters: 25_000
-    seeds: [0, 1]
+    seeds: [0, 1, 2]
     learning_rates: [1e-2]
     networks:
       fno: {init_args: {depth: 2}}
@@ -27,6 +27,9 @@ scales:
       gca-unet: *quick-unet
       resnet: &quick-resnet {init_args: {blocks: 2}}
       gca-resnet: *quick-resnet
+    base:
+      model:
+        init_args: {rollout_steps: 3}
 
   laptop:
     tailor: {model_count: 4, size_count: 4, modes: [16, 8, 4], steps: 6000,

@@ -72,7 +72,7 @@ def test_the_store_decides_models_of_equal_size(waves, tmp_path, scale, change, 
 
 @pytest.mark.parametrize(("samples", "splits"), [(30, 2), (100, 1)])
 def test_the_split_varies_with_the_seed_only_in_a_small_store(waves, tmp_path, samples, splits):
-    plan = plan_for(waves(samples=samples), tmp_path, models=["fno"], sizes=[4])
+    plan = plan_for(waves(samples=samples), tmp_path, models=["fno"], sizes=[4], seeds=[0, 1])
     runs = [plan.run(point) for point in plan.points]
     assert len({tuple(run.data.subsets["test"].samples) for run in runs}) == splits
     assert len({run.task_facts()["benchmark"] for run in runs}) == 1

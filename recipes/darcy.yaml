@@ -31,8 +31,17 @@ scales:
       trainer: {max_steps: 500}
 
   laptop:
+    models: [fno, afno, deeponet, pix2pix, unet, fno-best]
     sizes: [1000]
     learning_rates: [5e-3]
+    networks:
+      # The same FNO with the square's symmetries, a loss on the gradient, and more steps.
+      fno-best:
+        class_path: fno
+        base:
+          model:
+            init_args: {symmetries: [mirror-x, mirror-y, swap-x-y], gradient_weight: 0.3}
+          trainer: {max_steps: 10000}
     base:
       data:
         init_args: {validation_size: 50, test_size: 125}

@@ -1,6 +1,14 @@
 description: Restoring turbulence from one point in four along each axis.
 # Forced hard at three waves across the domain, so that it has scales the coarse grid cannot hold.
-dataset: {name: turbulence, viscosity: 2e-4, forcing: 2.0, forcing_periods: 3, drag: 0.1, spin_up: 10}
+dataset:
+  name: turbulence
+  resolution: 64
+  solving_resolution: 96
+  viscosity: 2e-4
+  forcing: 2.0
+  forcing_periods: 3
+  drag: 0.1
+  spin_up: 10
 models: [srresnet, pix2pix]
 networks:
   srresnet: {init_args: {width: 32, blocks: 4}}
@@ -13,8 +21,7 @@ base:
 
 scales:
   quick:
-    note: "A demonstration: a coarse grid and few steps."
-    dataset: {resolution: 32, solving_resolution: 48, viscosity: 1e-3, frames: 10}
+    note: "A demonstration: few trajectories and steps."
     sizes: [24]
     learning_rates: [5e-3]
     base:
@@ -23,13 +30,12 @@ scales:
       trainer: {max_steps: 600}
 
   laptop:
-    dataset: {resolution: 64, solving_resolution: 96}
     sizes: [96]
     learning_rates: [5e-3]
     base:
       data:
         init_args: {validation_size: 6, test_size: 12}
-      trainer: {max_steps: 10000}
+      trainer: {max_steps: 3000}
 
   # No protocol is published for this problem: this is the same on a finer grid.
   paper:

@@ -82,9 +82,16 @@ def test_extra_inputs_reach_the_batches_without_their_solutions():
     torch.testing.assert_close(extra.static.sum(0)[0], expected.sum(0))
 
 
-def test_super_resolution_reports_interpolations_and_spectra(fieldzoo):
+def test_super_resolution_reports_interpolations_and_spectra(fieldzoo, waves):
+    waves(shape=(8, 8)).to_zarr("waves.zarr", consolidated=False)
     fieldzoo(
-        "run", "super-resolution", "--models=srresnet", "--sizes=4", "--steps=5", "--wandb=off"
+        "run",
+        "super-resolution",
+        "--models=srresnet",
+        "--data=waves.zarr",
+        "--sizes=4",
+        "--steps=5",
+        "--wandb=off",
     )
     table = read_table(Path("runs/super-resolution-quick/results.csv"))
     assert table.model.tolist() == ["srresnet", "bicubic", "spectral"]

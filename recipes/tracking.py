@@ -2,16 +2,24 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import psutil
+
 from datamodules.console import console
+from recipes.wandb_feed import Call, Feed, answers
 from zoo.errors import InputError
 
-ONLINE_SECONDS = 30
+POLL_SECONDS = 2.0
+START_SECONDS = 30
+UPLOAD_SECONDS = 300
+STOPPING_SECONDS = 5
+"""How long a run that was stopped waits for its upload."""
 
 
 @dataclass
@@ -39,61 +47,117 @@ class Tracking:
 
 
 class Tracker:
-    """An open W&B run. If the service fails, the training and its folder carry on without it."""
+    """A W&B run. Whatever the service does, the training and its folder carry on.
 
-    def __init__(self, run: Any) -> None:
-        self.run = run
-        self.failed = False
-        with self._guarded():
-            run.define_metric("*", step_metric="step")
+    All calls are kept, so that a live run whose server is lost can be written offline.
+
+    Args:
+        options: For `wandb.init`.
+        live: Whether to try the server.
+    """
+
+    def __init__(self, options: dict[str, Any], *, live: bool) -> None:
+        self.options, self.live = options, live
+        self.server, self.abandoned = "", False
+        self.calls: list[Call] = []
+        self.feed = Feed(self._open)
+        if not live:
+            self.feed.opened.wait()  # Or else the start would count as time spent on training.
+        self._call(lambda run: run.define_metric("*", step_metric="step"))
 
     def log(self, row: Mapping[str, Any]) -> None:
-        with self._guarded():
-            self.run.log(dict(row))
+        values = dict(row)
+        self._call(lambda run: run.log(values))
 
     def replay(self, rows: Sequence[Mapping[str, Any]]) -> None:
         """Log the history of a resumed run again, unless the server has it."""
-        if not self.run.resumed:
-            for row in rows:
-                self.log(row)
+        earlier = [dict(row) for row in rows]
+        self._call(lambda run: run.resumed or [run.log(row) for row in earlier])
 
     def summarise(self, values: Mapping[str, Any]) -> None:
-        with self._guarded():
-            self.run.summary.update(dict(values))
+        self._call(lambda run: run.summary.update(dict(values)))
 
     def log_images(self, images: Mapping[str, Any]) -> None:
         import wandb
 
-        self.log({name: wandb.Image(image) for name, image in images.items()})
+        self._call(lambda run: run.log({name: wandb.Image(images[name]) for name in images}))
 
     def log_table(self, name: str, table: Any) -> None:
         import wandb
 
         cells = table.astype(object).where(table.notna(), None)
-        with self._guarded():
-            self.log({name: wandb.Table(dataframe=cells)})
+        self._call(lambda run: run.log({name: wandb.Table(dataframe=cells)}))
 
     def log_files(self, name: str, kind: str, files: Sequence[Path]) -> None:
         import wandb
 
-        with self._guarded():
+        def call(run: Any) -> None:
             artifact = wandb.Artifact(name, type=kind)
             for path in files:
                 artifact.add_file(str(path), skip_cache=True)
-            self.run.log_artifact(artifact)
+            run.log_artifact(artifact)
 
-    def finish(self, exit_code: int) -> None:
-        with self._guarded():
-            self.run.finish(exit_code)
+        self._call(call)
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def finish(self, exit_code: int, *, alone: bool) -> None:
+        """Wait for the upload while the server answers. `alone` if no other run uses W&B here."""
+        self.feed.finish(exit_code)
+        deadline = time.monotonic() + (STOPPING_SECONDS if exit_code else UPLOAD_SECONDS)
+        self.feed.join(POLL_SECONDS)
+        while self.feed.is_alive() and self.live and time.monotonic() < deadline:
+            if self.server and not answers(self.server):
+                break
+            self.feed.join(POLL_SECONDS)
+        if self.feed.is_alive() and self.live:
+            self._give_up("the upload does not finish")
+            self.abandoned = self.feed.quiet = True
+            if alone:
+                _end_service(at_once=True)
+            self.feed = Feed(self._open)
+            for call in self.calls:
+                self.feed.calls.put(call)
+            self.feed.finish(exit_code)
+        self.feed.join(UPLOAD_SECONDS)
+        if alone:
+            _end_service(at_once=self.feed.is_alive())
+
+    def _call(self, call: Call) -> None:
+        self.calls.append(call)
+        self.feed.calls.put(call)
+
+    def _open(self) -> Any:
+        import wandb
+
+        if self.live:
+            run = self._online()
+            if run is not None or self.abandoned:
+                return run
+        # An offline run cannot be continued, so a resumed one is written anew.
+        for earlier in self.options["dir"].glob(f"wandb/offline-run-*-{self.options['id']}"):
+            shutil.rmtree(earlier)
+        # The system monitor may ask a cloud's metadata address about the machine.
+        settings = _settings(x_disable_stats=True, x_disable_machine_info=True)
+        return wandb.init(mode="offline", settings=settings, **self.options)
+
+    def _online(self) -> Any:
+        import wandb
+
         try:
-            yield
-        except Exception as error:
-            if not self.failed:
-                console.print(f"W&B's record is incomplete: {' '.join(repr(error).split()):.200}")
-            self.failed = True
+            server = wandb.setup().settings.base_url
+            if not wandb.login(prompt=False, verify=False):
+                return self._give_up("no API key; see `wandb login`")
+            if not answers(server):
+                return self._give_up(f"{server} does not answer")
+            self.server = server
+            settings = _settings(init_timeout=START_SECONDS)
+            return wandb.init(mode="online", resume="allow", settings=settings, **self.options)
+        except wandb.Error as error:
+            return self._give_up(" ".join(str(error).split()))
+
+    def _give_up(self, reason: str) -> None:
+        if self.live:
+            console.print(f"W&B logs {self.options['name']} offline instead ({reason})")
+        self.live = False
 
 
 @contextmanager
@@ -126,23 +190,24 @@ def tracked(
             "reinit": "create_new",
         }
         alone = wandb.run is None
-        run = _online(options) if tracking.mode == "online" else None
-        if run is None:
-            # An offline run cannot be continued, so a resumed one is written anew.
-            for earlier in (root / "wandb").glob(f"offline-run-*-{identity}"):
-                shutil.rmtree(earlier)
-            # The system monitor may ask a cloud's metadata address about the machine.
-            settings = _settings(x_disable_stats=True, x_disable_machine_info=True)
-            run = wandb.init(mode="offline", settings=settings, **options)
-        tracker, exit_code = Tracker(run), 1
+        tracker, exit_code = Tracker(options, live=tracking.mode == "online"), 1
         try:
             yield tracker
             exit_code = 0
         finally:
-            tracker.finish(exit_code)
-            if alone:
-                with suppress(ConnectionError):  # The service may have ended first.
-                    wandb.teardown()
+            tracker.finish(exit_code, alone=alone)
+
+
+def _end_service(*, at_once: bool) -> None:
+    """W&B's own process ends only when all its runs are uploaded, unless it is killed."""
+    import wandb
+
+    for child in psutil.Process().children() if at_once else ():
+        with suppress(psutil.NoSuchProcess):
+            if child.name().startswith("wandb-core"):
+                child.kill()
+    with suppress(ConnectionError, wandb.Error):  # The service may have ended first.
+        wandb.teardown()
 
 
 def _settings(**more: Any) -> Any:
@@ -151,21 +216,6 @@ def _settings(**more: Any) -> Any:
     return wandb.Settings(
         console="off", disable_git=True, save_code=False, x_save_requirements=False, **more
     )
-
-
-def _online(options: dict[str, Any]) -> Any:
-    """A live run, or None with a notice: training does not wait for W&B."""
-    import wandb
-
-    try:
-        if wandb.login(prompt=False, verify=False):
-            settings = _settings(init_timeout=ONLINE_SECONDS, finish_timeout=10 * ONLINE_SECONDS)
-            return wandb.init(mode="online", resume="allow", settings=settings, **options)
-        reason = "no API key; see `wandb login`"
-    except wandb.Error as error:
-        reason = " ".join(str(error).split())
-    console.print(f"W&B logs {options['name']} offline instead ({reason})")
-    return None
 
 
 @contextmanager

@@ -90,7 +90,7 @@ def spread(
         _stop({each: process for each, (_, process, _) in running.items()}, ask=True)
 
 
-def _receive(receiver: Connection, process: Any) -> Any:
+def _receive(receiver: Any, process: Any) -> Any:
     try:
         return receiver.recv()
     except (EOFError, OSError):

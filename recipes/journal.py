@@ -42,9 +42,7 @@ class History(Logger):
         row = {"step": (step or 0) + 1, **metrics}
         if self.tracker:
             self.tracker.log(row)
-        if self.rows and self.rows[-1]["step"] == row["step"]:
-            row = self.rows.pop() | row
-        self.rows.append(row)
+        _add_row(self.rows, row)
 
 
 class Journal(Callback):
@@ -113,11 +111,10 @@ class Journal(Callback):
         self._save(trainer)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "spent": self.spent,
-            "history": self.history.rows + self.pending,
-            "errors": self.errors,
-        }
+        rows = list(self.history.rows)
+        for row in self.pending:
+            _add_row(rows, row)
+        return {"spent": self.spent, "history": rows, "errors": self.errors}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.spent, self.history.rows = state_dict["spent"], state_dict["history"]
@@ -152,6 +149,11 @@ class Journal(Callback):
             self.folder.write_metrics(self.history.rows)
         if self.stopping:
             raise SystemExit
+
+
+def _add_row(rows: list[dict[str, float]], row: dict[str, float]) -> None:
+    same_step = rows and rows[-1]["step"] == row["step"]
+    rows.append(rows.pop() | row if same_step else row)
 
 
 def _validates(trainer: Trainer) -> bool:

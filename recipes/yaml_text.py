@@ -58,13 +58,20 @@ def parse_yaml(text: str, where: object) -> Any:
         _inspect(text)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        number = error.problem_mark.line if error.problem_mark else 0
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        if re.match(" *\t", "".join(text.split("\n")[marks[0] :][:1])):
+        if re.match(" *\t", _line(text, number)):
             cause = "it is indented with a tab, and YAML takes only spaces"
-        raise InputError(f"{where}, line {marks[0] + 1}: {cause}") from error
+        elif error.context_mark:  # Quoted, a line shows what looks like a space and is not.
+            start = error.context_mark.line
+            cause += f"; line {start + 1} is {_line(text, start).strip(' ')!r:.80}"
+        raise InputError(f"{where}, line {number + 1}: {cause}") from error
     except (yaml.YAMLError, ValueError, IndexError) as error:
         raise InputError(f"{where} is not valid YAML: {error}") from error
+
+
+def _line(text: str, number: int) -> str:
+    return "".join(text.splitlines()[number : number + 1])
 
 
 @dataclass

@@ -84,7 +84,7 @@ class Simulations(lightning.LightningDataModule):
         sample: str | None = None,
         time: str | None = None,
         grid: Names | None = None,
-        vectors: dict[str, list[str]] | None = None,
+        vectors: dict[str, Names] | None = None,
         periodic: Names | None = None,
         select: dict[str, int | float | str] | None = None,
         time_stride: int | None = None,

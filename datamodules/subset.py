@@ -103,8 +103,8 @@ class Subset:
             counts += means.isfinite().sum(0)
             covered += static[:, static.shape[1] - len(covered) :].sum(0)
             for index, length in enumerate(own_lengths):
-                digest = hashlib.sha256(frames[index, :length].numpy())
-                digest.update(static[index].numpy())
+                digest = hashlib.sha256(frames[index, :length].numpy().data)
+                digest.update(static[index].numpy().tobytes())
                 digests.append(digest.hexdigest()[:16])
             lengths += own_lengths
         first, second = moving.normalisation(), fixed.normalisation()

@@ -24,4 +24,5 @@ class Tetris(Simulations):
         if store is None:
             cached = Store(generate("tetris", samples=samples, progress=False))
             store = cached.dataset.isel(sample=slice(samples))
-        super().__init__(store, **{"history": 4, "horizon": 4} | options)
+        options = {"history": 4, "horizon": 4} | options
+        super().__init__(store, **options)

@@ -29,7 +29,7 @@ class FieldErrors(Metric):
         self.prefix = prefix
         self.add_state("sums", torch.zeros(4, len(scale), dtype=torch.float64), "sum")
 
-    def update(self, prediction: Tensor, truth: Tensor, masked: bool = False) -> None:
+    def update(self, prediction: Tensor, truth: Tensor, *, masked: bool = False) -> None:
         """Add frames (frame, variable, *grid). If `masked`, the truth's NaN is left out."""
         squares = [
             part.square().flatten(2) for part in (prediction.double() - truth, truth.double())

@@ -71,10 +71,13 @@ class ForecastErrors(nn.Module):
             truth = future[:, start : start + max(step, length * rolls)]
             seen = given(task, frames[:, start : start + task.history], static, truth)
             guess = model.rollout(*seen, steps=truth.shape[1]) if len(truth) else truth
-            if truth.shape[1] >= step:
-                self.one_step.update(*(x[:, :step].flatten(0, 1) for x in (guess, truth)), masked)
-            if rolls:
-                self.rollout.update(*(x[:, :length].flatten(0, 1) for x in (guess, truth)), masked)
+            for errors, count, due in (
+                (self.one_step, step, truth.shape[1] >= step),
+                (self.rollout, length, rolls),
+            ):
+                if due:
+                    found, true = (part[:, :count].flatten(0, 1) for part in (guess, truth))
+                    errors.update(found, true, masked=masked)
 
     def collect(self) -> dict[str, float]:
         """The scores over all ranks, each of which must call this. The sums start anew."""

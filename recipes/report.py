@@ -79,7 +79,8 @@ def write_report(table: pd.DataFrame, out: Path, *, folders: Sequence[Path]) -> 
     if (table.task == results.SOLUTION).any():
         solution_report.write_report(table, out, folders=folders)
         return
-    figures, pictures = [], {}
+    figures = []
+    pictures: dict[str, Figure | bytes] = {}
     for problem, rows in results.by_problem(table).items():
         runs = pages.shown_runs(rows, folders, "validation_mse")
         rollouts = {model: rollout for model, run in runs.items() if (rollout := run.rollout())}

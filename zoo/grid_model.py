@@ -48,7 +48,8 @@ class GridModel(Wrapper):
         self, network: nn.Module, fields: Fields, *, normalisation: Normalisation, **task: Any
     ) -> None:
         super().__init__(network)
-        self.task = Task(fields, **{"history": 0} | task)
+        task.setdefault("history", 0)
+        self.task = Task(fields, **task)
         self.fields = fields
         self.layout = Layout()
         self.history, self.horizon = self.task.history, self.task.horizon

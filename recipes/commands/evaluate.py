@@ -33,7 +33,8 @@ def main(options: Namespace) -> int:
     if options.json:
         print(json.dumps(_without_nan(found), indent=1))
     else:
-        score_listing(title, {model.architecture: found} | found.get("baselines", {})).show()
+        simple: Any = found.get("baselines", {})
+        score_listing(title, {model.architecture: found} | simple).show()
     return 0
 
 

@@ -19,9 +19,11 @@ def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo
     long = waves(samples=1, frames=120).squeeze("sample").drop_attrs()
     long["heat"] = long.heat.where(long.floor < 1) + 0.01 * long.time
     other = long.rename(OTHER).transpose("nx", "Step", "Y").isel(Y=slice(None, None, -1))
-    long.to_zarr("long.zarr", consolidated=False)
+    levels = xr.concat([0 * long.heat, long.heat], "lev").assign_coords(lev=[500, 850])
+    long.assign(heat=levels).to_zarr("long.zarr", consolidated=False)
     other.to_zarr("other.zarr", consolidated=False, zarr_format=2)
     options = ["--data.targets=heat", "--data.time_stride=2", "--data.periodic=[x]"]
+    options += ["--data.select.level=850"]
     small = ["--model=resnet", "--network.width=2", "--steps=2", "--wandb=off"]
     fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small)
     model = zoo.load("run")

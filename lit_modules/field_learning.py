@@ -128,7 +128,7 @@ class FieldLearning(LightningModule):
     def training_step(self, batch: Windows) -> Tensor:
         batch = self.symmetries(batch, self.trainer.fit_loop.total_batch_idx)
         seen = given(self.model.task, batch.frames, batch.static, batch.target)
-        terms: dict[str, Tensor] = {}
+        terms: dict[str, Any] = {}
         if self.pde_weight:
             prediction, terms = self.pde_loss(self.model, *seen)
         else:

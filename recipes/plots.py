@@ -160,7 +160,8 @@ def spectra_figure(spectra: Mapping[str, list[float]]) -> Figure:
         figure = Figure(figsize=(8, 4.5), dpi=100, layout="constrained")
         axes = figure.add_subplot(xscale="log", yscale="log")
         for name, energy in spectra.items():
-            axes.plot(range(1, len(energy) + 1), energy, label=name, **style[name] | {"marker": ""})
+            line: dict[str, Any] = style[name] | {"marker": ""}
+            axes.plot(range(1, len(energy) + 1), energy, label=name, **line)
         seen = [value for value in spectra["truth"] if value > 0] or [1]
         axes.set(xlabel="waves across the domain", ylabel="energy", ylim=(min(seen) / 100, None))
         axes.set_ylim(top=max(seen) * 3)

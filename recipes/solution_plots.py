@@ -26,10 +26,10 @@ def convergence_figure(table: pd.DataFrame, title: str) -> Figure:
         for index, (name, runs) in enumerate(problems.items(), start=1):
             axes = figure.add_subplot(rows, columns, index, title=name)
             for number, (model, own) in enumerate(runs.groupby("model", sort=False)):
-                line = {"color": f"C{number % 10}", "linestyle": ["-", "--", ":"][number // 10 % 3]}
+                colour, line = f"C{number % 10}", ["-", "--", ":"][number // 10 % 3]
                 for place, text in enumerate(own.convergence[own.convergence != ""]):
                     points = np.array([pair.split(":") for pair in text.split(";")], float)
-                    axes.plot(*points.T, label=None if place else model, **line)
+                    axes.plot(*points.T, line, color=colour, label=None if place else model)
             known = runs.relative_l2.notna().any()
             axes.set(xlabel="processor seconds", yscale="log")
             axes.set_ylabel("validation relative L2 error" if known else "validation loss")

@@ -70,7 +70,7 @@ class SolutionRun(Run):
             "status": "finished" if all(map(math.isfinite, figures.values())) else "diverged",
             "validation_loss": module.best.score,
             "best_step": module.best.step or trainer.global_step,
-            "convergence": results.pairs_text(dict(map(tuple, progress))),
+            "convergence": results.pairs_text({pair[0]: pair[1] for pair in progress}),
         }
         return {"row": row, "baselines": {}, "figures": list(figures)}
 

@@ -16,7 +16,7 @@ Method = Literal["bicubic", "spectral"]
 
 def coarsen(values: Tensor, factor: int, axes: int) -> Tensor:
     """Every `factor`-th point along each of the last `axes` axes, from the first."""
-    return values[(..., *[slice(None, None, factor)] * axes)]
+    return values[(slice(None),) * (values.dim() - axes) + (slice(None, None, factor),) * axes]
 
 
 def refine(

@@ -25,13 +25,13 @@ networks:
 
   wave-multiscale:
     class_path: multiscale-fourier
-    init_args: {depth: 2, width: 12, modes: 32, scale: [0.05, 0.6], scales: [1, 10], activation: sin}
+    init_args: {depth: 2, width: 8, modes: 64, scale: [0.05, 0.45], scales: [1, 10], activation: sin}
     <<: &wave
       problem: {name: wave}
       base:
         data:
           init_args: {points: 768, condition_points: 128}
-        trainer: {max_steps: 150}
+        trainer: {max_steps: 240}
   wave-spatiotemporal:
     class_path: spatiotemporal-fourier
     init_args: {depth: 2, modes: 24, scale: [0.4, 0.6], scales: [[1], [1, 10]], activation: sin}
@@ -45,6 +45,9 @@ scales:
   quick:
     note: "A demonstration: one seed, and without the heat equation."
     models: [poisson-mlp, poisson-multiscale, wave-mlp, wave-spatiotemporal]
+    networks:
+      wave-mlp: &short {base: {trainer: {max_steps: 80}}}
+      wave-spatiotemporal: *short
 
   laptop:
     models: [poisson-mlp, poisson-multiscale, heat-mlp, heat-spatiotemporal,

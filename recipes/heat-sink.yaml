@@ -15,7 +15,7 @@ networks:
   modified-fourier-raw:
     class_path: modified-fourier
     init_args: &raw {depth: 4, modes: 6, scale: [0.5, 0.25], encode_parameters: false}
-  highway-fourier-raw: {class_path: highway-fourier, init_args: *raw}
+  highway-fourier-raw: {class_path: highway-fourier, init_args: {<<: *raw, width: 13}}
   siren-raw: {class_path: siren, init_args: {depth: 4, omega: [6, 3], encode_parameters: false}}
   dgm-raw: {class_path: dgm, init_args: {depth: 3, encode_parameters: false}}
 base:

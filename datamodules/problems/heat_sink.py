@@ -19,7 +19,7 @@ from zoo.solution import Solution
 
 LENGTH, CENTRE, EDGE = 3, 1.0, 0.05
 WIDTHS, PECLETS = (0.3, 1.0), (5.0, 50.0)
-TEST_DESIGNS = [(width, peclet) for width in (0.3, 0.55, 0.8, 1.0) for peclet in (5, 12, 28, 50)]
+TEST_DESIGNS = [(w, peclet) for w in (0.3, 0.55, 0.8, 1.0) for peclet in (5.0, 12.0, 28.0, 50.0)]
 VALIDATION_DESIGNS = [(0.4, 20.0), (0.65, 40.0), (0.9, 8.0)]
 MOST_DESIGNS = 64
 

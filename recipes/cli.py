@@ -130,6 +130,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     add("--periodic", metavar="A,B", help="the periodic axes, or none")
     add("--time-step", type=float, metavar="DT", help="the time between the files' frames")
     add("--time-stride", type=int, metavar="N", help="keep every Nth frame")
+    add("--sparse", action="store_true", help="an absent Zarr chunk holds the fill value")
 
     add = command("fit", "Train one model, or resume its training.", OVERRIDES)
     add("--config", type=path, metavar="FILE")

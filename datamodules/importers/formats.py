@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import h5py
-import xarray as xr
 
 from datamodules.importers import (
     bare,
@@ -19,10 +18,10 @@ from datamodules.importers import (
     pdebench,
     the_well,
     torch_files,
+    zarr_files,
 )
 from datamodules.importers.arrays import Contents
 from datamodules.importers.opened import Opened
-from datamodules.store import COMPLETE, open_store
 from zoo.errors import InputError, unknown
 
 LAYOUTS = (the_well, pdearena, pdebench, fno_paper, neuraloperator)
@@ -31,11 +30,10 @@ LAYOUTS = (the_well, pdearena, pdebench, fno_paper, neuraloperator)
 def read_file(
     path: Path, *, dims: bare.Dims, group: str | None, wanted: Callable[[str], bool]
 ) -> Opened:
-    if path.is_dir():
-        _require_no(dims)
-        return Opened(path, "Zarr", _read_zarr(path / (group or "")))
-    with path.open("rb") as file:
-        start = file.read(16)
+    start = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(16)
     if start.startswith((b"CDF\x01", b"CDF\x02")):
         _require_no(dims)
         _require_group(group, Contents("NetCDF 3", {}))
@@ -47,6 +45,9 @@ def read_file(
             _require_no(dims)
             return netcdf.read_4(path, contents, group)
         chosen = neuraloperator.renamed(contents.within(group) if group else contents)
+        if contents.format == "Zarr" and zarr_files.is_labelled(chosen):
+            _require_no(dims)
+            return zarr_files.read_labelled(path, group)
         for layout in () if dims else LAYOUTS:
             if (dataset := layout.read(chosen)) is not None:
                 return Opened(path, f"{layout.NAME} ({contents.format})", dataset, contents.close)
@@ -56,6 +57,8 @@ def read_file(
 
 
 def _reader(path: Path, start: bytes) -> Callable[[Path], Contents]:
+    if path.is_dir():
+        return zarr_files.read
     if start.startswith(b"\x93NUMPY"):
         return numpy_files.read_npy
     if start.startswith(b"MATLAB"):
@@ -79,13 +82,6 @@ def _reader(path: Path, start: bytes) -> Callable[[Path], Contents]:
     raise InputError(
         "it is not a NetCDF, HDF5, MATLAB, NumPy or PyTorch file" if start else "it is empty"
     )
-
-
-def _read_zarr(path: Path) -> xr.Dataset:
-    dataset = open_store(path)
-    if COMPLETE in dataset.coords and not dataset[COMPLETE].all():
-        raise InputError("it is not complete; run the command that made it again")
-    return dataset
 
 
 def _require_group(group: str | None, contents: Contents) -> None:

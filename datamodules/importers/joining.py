@@ -46,6 +46,10 @@ class Joiner:
         self.open = self.files[0]
         with naming(self.open.path):
             require_frame(list(self.grid.values()))
+            for axis in self.grid:
+                points = self.first[axis].values
+                if points.dtype.kind not in REAL or not (np.diff(np.sort(points)) > 0).all():
+                    raise InputError(f"the coordinates along {axis!r} are not distinct numbers")
 
     def dataset(self) -> xr.Dataset:
         coords: dict[str, Any] = {
@@ -99,7 +103,7 @@ class Joiner:
                     if low < high:
                         source[dim] = slice(int(own[low]), int(own[high - 1]) + 1, box[dim].step)
             if len(source) == len(target):
-                with np.errstate(over="ignore"):
+                with naming(file.path), np.errstate(over="ignore"):
                     values[tuple(target)] = self._part(file, name, source, box)
         if np.isinf(values).any():
             self._refuse_infinity(
@@ -113,8 +117,7 @@ class Joiner:
         if file is not self.open:
             self.open.close()
             self.open = file
-        with naming(file.path):
-            part = file.dataset.variables[name].isel(source, missing_dims="ignore").compute()
+        part = file.compute(file.dataset.variables[name].isel(source, missing_dims="ignore"))
         for axis in self.grid.keys() & part.dims:
             order = np.argsort(file.dataset[axis].values)
             part = part.isel({axis: order[box[axis]] if (np.diff(order) < 0).any() else box[axis]})

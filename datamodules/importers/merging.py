@@ -36,12 +36,11 @@ def side_by_side(files: Sequence[Opened]) -> list[Opened]:
     return [_merged([kind[i % len(kind)] for kind in kinds.values()]) for i in range(len(most))]
 
 
-def are_instants(files: Sequence[Opened], join: str | None, time: str | None) -> bool:
-    """Whether each file is one frame, with no dimension for time."""
-    first = files[0].dataset
-    if len(files) == 1 or time in first.dims or "time" in map(usual_name, first.dims):
+def are_instants(files: Sequence[Opened], join: str | None) -> bool:
+    """Whether files that have no dimension for time are a frame each."""
+    if len(files) == 1:
         return False
-    clock = _clock(first)
+    clock = _clock(files[0].dataset)
     stamped = join is None and clock and not files[0].load(clock).identical(files[1].load(clock))
     return bool(join == "time" or stamped)
 

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from scipy.io.matlab import MatReadError
 
+from datamodules.chunks import watching
 from datamodules.importers.limits import require_memory
 from datamodules.store import READ_ERRORS
 from zoo.errors import InputError
@@ -46,12 +47,14 @@ class Opened:
     Args:
         kind: Its layout and format, in words.
         close: Frees its handles and memory. A later read takes them again.
+        sparse: Whether a Zarr chunk without a file holds the fill value, and is not lost.
     """
 
     path: Path
     kind: str
     dataset: xr.Dataset
     close: Callable[[], None] = lambda: None
+    sparse: bool = False
 
     @contextmanager
     def reading(self) -> Iterator[xr.Dataset]:
@@ -67,4 +70,15 @@ class Opened:
             array = dataset[name]
             require_memory(str(name), array.shape, array.dtype, "leave it out with --ignore")
             orders = {dim: np.argsort(dataset[dim].values) for dim in array.dims}
-            return array.variable.compute().isel(orders)
+            return self.compute(array.variable).isel(orders)
+
+    def compute(self, part: xr.Variable) -> xr.Variable:
+        """Read a part of one of its variables."""
+        with naming(self.path), watching() as requests:
+            part = part.compute()
+        if not self.sparse and (lost := [key for key, found in requests.items() if not found]):
+            raise InputError(
+                f"the chunk {self.path}/{min(lost)} is missing; if it was never written because "
+                f"it holds only the fill value, give --sparse"
+            )
+        return part

@@ -10,7 +10,7 @@ from zoo.errors import InputError
 NAME = "PDEArena smoke"
 SPLITS = ("train", "valid", "test")
 DIMS = ("sample", "time", "x", "y")
-NEEDED = ("u", "vx", "vy", "t", "dt", "x", "y")
+RANKS = {"u": 4, "vx": 4, "vy": 4, "t": 2, "x": 2, "y": 2, "dt": 1}
 
 
 def read(contents: Contents) -> xr.Dataset | None:
@@ -18,7 +18,7 @@ def read(contents: Contents) -> xr.Dataset | None:
     if len(splits) > 1:
         raise InputError(f"it holds the splits {', '.join(splits)}; choose one with --group")
     arrays = (contents.within(splits[0]) if splits else contents).arrays
-    if not all(name in arrays for name in NEEDED) or arrays["u"].ndim != len(DIMS):
+    if not all(name in arrays and arrays[name].ndim == rank for name, rank in RANKS.items()):
         return None
     variables = {
         "density": arrays["u"].named(DIMS),

@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
-
 from datamodules.console import progress_bars
 from datamodules.importers import merging, timelines
 from datamodules.importers.formats import read_file
@@ -17,11 +15,18 @@ from datamodules.importers.joining import Joiner, require_alike
 from datamodules.importers.numpy_files import UNNAMED
 from datamodules.importers.opened import Opened, naming
 from datamodules.layout import Layout, summary, understand
-from datamodules.store import COMPLETE, FORMAT_VERSION, MOST_SAMPLES, VERSION_KEY
-from zoo import labelled
-from zoo.dimensions import canonical_names, usual_name
+from datamodules.store import (
+    COMPLETE,
+    FORMAT_VERSION,
+    MOST_SAMPLES,
+    MOST_TRAJECTORY_BYTES,
+    VERSION_KEY,
+)
+from zoo import labelled, masks
+from zoo.dimensions import usual_name
 from zoo.errors import InputError, require_range, unknown
 from zoo.layout import Names, find
+from zoo.understanding import prepared
 
 JOINS = ("samples", "time", "variables")
 Files = str | Path | Iterable[str | Path]
@@ -67,13 +72,13 @@ class Source:
             opened = [self._open(path) for path in bars.track(self.paths, description="Opening")]
         self.kinds = list(dict.fromkeys(file.kind for file in opened))
         opened = merging.side_by_side(self._with_names(opened))
-        if merging.are_instants(opened, join, self.layout.time):
+        self.chunks = self._chunks(opened[0])
+        if "time" not in self.chunks and merging.are_instants(opened, join):
             opened, join = merging.as_frames(opened), "time"
         canonical = [self._understood(file) for file in opened]
         for file in canonical[1:]:
             require_alike(file, canonical[0])
         self.timeline = timelines.arrange(canonical, None if join == "variables" else join)
-        self.chunks = self._chunks(opened[0].dataset)
         joiner = Joiner(self.timeline)
         require_range("the number of samples", joiner.sizes["sample"], 1, MOST_SAMPLES)
         self.close = joiner.close
@@ -82,6 +87,12 @@ class Source:
             joined = joiner.dataset().assign_attrs({VERSION_KEY: FORMAT_VERSION})
             self.dataset = understand(joined, timing)
             self.fields = labelled.describe(self.dataset)
+            samples = self.dataset.sizes["sample"]
+            if samples > 1 and self.size > samples * MOST_TRAJECTORY_BYTES:
+                raise InputError(
+                    f"one trajectory is over the limit of {MOST_TRAJECTORY_BYTES >> 30} GiB; "
+                    f"thin it with --time-stride"
+                )
             for name in map(str, self.dataset.variables):
                 if name in (COMPLETE, "zarr.json") or not re.fullmatch(r"(?!__|\.)[^/\\\0]+", name):
                     raise InputError(f"a store cannot hold the name {name!r}; give --ignore")
@@ -108,15 +119,22 @@ class Source:
         }
 
     def summary(self) -> str:
+        """What was understood. Masks are looked for at the start of the first and last sample."""
+        masked = []
+        for sample in {0, self.dataset.sizes["sample"] - 1}:
+            start = self.dataset.isel(sample=[sample], time=[0], missing_dims="ignore")
+            masked += masks.with_holes(start.compute())
+        self.close()
         files = f"{', '.join(self.kinds)}: {self.name}"
         if len(self.timeline.places) > 1:
             more = "later times" if self.timeline.join == "time" else "more samples"
             files += f", {len(self.paths):,} files joined as {more}"
-        return f"{'files':<12}{files}\n{summary(self.dataset, self.fields)}"
+        return f"{'files':<12}{files}\n{summary(self.dataset, self.fields.with_masks(masked))}"
 
     def _open(self, path: Path) -> Opened:
         with naming(path):
-            return read_file(path, dims=self.dims, group=self.group, wanted=self._wanted)
+            file = read_file(path, dims=self.dims, group=self.group, wanted=self._wanted)
+        return replace(file, sparse=bool(self.layout.sparse))
 
     def _wanted(self, name: str) -> bool:
         layout = self.layout
@@ -169,14 +187,13 @@ class Source:
                 dataset = dataset.drop_vars("time", errors="ignore")
             return replace(file, dataset=dataset)
 
-    def _chunks(self, dataset: xr.Dataset) -> dict[str, int]:
-        widest = max(dataset.data_vars.values(), key=lambda array: array.size)
-        own = widest.encoding.get("preferred_chunks", {})
-        stated = Layout(sample=self.layout.sample, time=self.layout.time)
-        try:
-            return {name: own.get(dim, 1) for dim, name in canonical_names(dataset, stated).items()}
-        except InputError:  # only `select` or `ignore` tells its dimensions apart
-            return {}
+    def _chunks(self, file: Opened) -> dict[str, int]:
+        """The length of the file's chunks along each of its dimensions, by canonical name."""
+        with file.reading():
+            names = prepared(file.dataset, self.layout)[1]
+        widest = max(file.dataset.data_vars.values(), key=lambda array: array.size, default=None)
+        own = {} if widest is None else widest.encoding.get("preferred_chunks", {})
+        return {name: own.get(dim, 1) for dim, name in names.items()}
 
 
 def _in_order(files: Files) -> list[Path]:

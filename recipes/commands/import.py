@@ -36,6 +36,7 @@ def main(options: Namespace) -> int:
 
 def _arguments(options: Namespace) -> dict[str, Any]:
     arguments = {name: getattr(options, name) for name in PASSED_ON}
+    arguments["sparse"] = options.sparse or None
     if options.periodic == "none":
         arguments["periodic"] = ()
     arguments["dims"] = dict(word.rpartition("=")[::2] for word in options.dims)

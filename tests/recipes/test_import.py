@@ -68,6 +68,7 @@ def test_the_picture_shows_the_first_sample_with_x_across(shape):
         (("import", "é 1.npy", "--dry-run"), "as in --dims sample,time,z,y,x"),
         (("import", "é 1.npy", "--dry-run", "--dims=time,x"), "needs 5 different names"),
         (("import", "b.nc", "--dry-run"), "no file at b.nc"),
+        (("import", ".", "--dry-run"), "no Zarr store"),
         (BARE, "needs --out"),
         ((*BARE, "--dry-run", "--names=a,b"), "--names needs 3"),
         ((*BARE, "--dry-run", "--vectors=east,north"), "NAME=U,V"),

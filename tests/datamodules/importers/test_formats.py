@@ -8,6 +8,7 @@ import pytest
 import scipy.io
 import torch
 import xarray as xr
+import zarr
 from xarray.testing import assert_allclose, assert_equal
 
 from datamodules.importers import Source
@@ -44,6 +45,13 @@ def matlab_7_3(arrays):
     with Path("a.mat").open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file")
     return "a.mat"
+
+
+def zarr_group(arrays):
+    group = zarr.create_group("a.zarr", zarr_format=2)
+    for name, values in arrays.items():
+        group.create_array(name, data=values)
+    return "a.zarr"
 
 
 def npz(arrays):
@@ -105,7 +113,9 @@ def test_labelled_formats_in_any_order_direction_and_precision(save, flow, impor
     assert_same(imported("a"), flow)
 
 
-@pytest.mark.parametrize("save", [hdf5, matlab_5, matlab_7_3, npz, compressed_npz, old_pt, pt])
+@pytest.mark.parametrize(
+    "save", [hdf5, matlab_5, matlab_7_3, npz, zarr_group, compressed_npz, old_pt, pt]
+)
 def test_bare_arrays_in_every_container(save, flow, imported):
     arrays = {name: flow[name].transpose("x", "sample", "y", "time").values for name in NAMES}
     arrays |= {"t": flow.time.values, "x": flow.x.values, "y": flow.y.values}
@@ -115,8 +125,9 @@ def test_bare_arrays_in_every_container(save, flow, imported):
     assert_same(imported(save(arrays), dims="x,sample,y,time"), expected)
 
 
-def test_one_array_with_named_channels(flow, imported):
-    np.save("a.npy", flow.to_dataarray().transpose("sample", "time", "variable", ...).values)
+@pytest.mark.parametrize("save", [np.save, zarr.save_array])
+def test_one_array_with_named_channels(save, flow, imported):
+    save("a.npy", flow.to_dataarray().transpose("sample", "time", "variable", ...).values)
     store = imported("a.npy", dims="sample,time,channel,y,x", names=NAMES, time_step=2)
     assert_same(store, flow.assign_coords(x=range(6), y=range(5)))
 
@@ -126,6 +137,7 @@ def test_packed_integers_and_missing_values(flow, imported):
     packing = {"dtype": "int16", "scale_factor": 1e-3, "add_offset": 1.0, "_FillValue": -32767}
     flow.to_netcdf("a.nc", engine="scipy", encoding={"density": packing})
     assert_allclose(imported("a.nc"), flow, atol=6e-4)
+    assert "NaN stays in density" in Source("a.nc").summary()
 
 
 def test_a_group_of_a_netcdf_file(flow, imported):

@@ -12,7 +12,7 @@ dataset:
 models: [srresnet, pix2pix]
 networks:
   srresnet: {init_args: {width: 32, blocks: 4}}
-  pix2pix: {init_args: {width: 32, levels: 1}}
+  pix2pix: {init_args: {width: 32, levels: 1, activation: gelu, norm: none}}
 base:
   model:
     init_args: {optimiser: muon}

@@ -16,7 +16,6 @@ from torch import Tensor
 
 from datamodules.batches import rank_and_ranks
 from datamodules.problems import Coordinates, Problem, create_problem
-from datamodules.problems.domain import Sampler
 from datamodules.problems.observations import read_observations, simulate_observations
 from datamodules.problems.problem import grid
 from datamodules.problems.terms import OBSERVED, PDE, Group, misfit
@@ -92,7 +91,7 @@ class Collocation(lightning.LightningDataModule):
         require_range("held_out", held_out, 0, 0.9)
         require_range("seed", seed, 0)
         self.problem = create_problem(problem, settings)
-        self.sampler = Sampler(self.problem.domain, self.problem.input_ranges)
+        self.sampler = self.problem.sampler()
         self.candidates, self.resample_every = candidates, resample_every
         self.validation_factor, self.physics, self.seed = validation_factor, physics, seed
         self.conditions = dict(self.problem.conditions()) if physics else {}
@@ -132,6 +131,7 @@ class Collocation(lightning.LightningDataModule):
             inputs=self.problem.input_ranges,
             outputs=self.problem.output_ranges,
             unknowns=self.problem.unknowns,
+            logarithmic=self.problem.logarithmic,
             parameters=len(self.problem.parameters),
             **arguments,
         )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo import jets, registry
-from zoo.errors import InputError
+from zoo.errors import InputError, unknown
 from zoo.wrapper import Architecture, Wrapper, accepted
 
 if TYPE_CHECKING:
@@ -34,6 +34,19 @@ def checked_ranges(ranges: Ranges) -> dict[str, tuple[float, float]]:
     return checked
 
 
+def spans(ranges: Ranges, logarithmic: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The ranges, with the ends of the logarithmic ones replaced by their logarithms."""
+    found = checked_ranges(ranges)
+    for name in set(logarithmic):
+        if name not in found:
+            raise unknown("logarithmic input", name, found)
+        low, high = found[name]
+        if low <= 0:
+            raise InputError(f"{name} is logarithmic, so its range must be positive")
+        found[name] = math.log(low), math.log(high)
+    return found
+
+
 def network_arguments(
     architecture: Architecture, inputs: int, outputs: int, parameters: int = 0
 ) -> dict[str, Any]:
@@ -54,6 +67,7 @@ class Solution(Wrapper):
         outputs: The typical range of each value. It sets a scale and is no bound.
         unknowns: First guesses of constants that are fitted with the network. One that is not
             zero is fitted by its logarithm, so it keeps its sign.
+        logarithmic: The inputs whose logarithm is mapped to [−1, 1].
     """
 
     def __init__(
@@ -63,9 +77,12 @@ class Solution(Wrapper):
         inputs: Ranges,
         outputs: Ranges,
         unknowns: Mapping[str, float] | None = None,
+        logarithmic: Sequence[str] = (),
     ) -> None:
         super().__init__(network)
         self.inputs, self.outputs = checked_ranges(inputs), checked_ranges(outputs)
+        self.logarithmic = list(logarithmic)
+        self.spans = spans(self.inputs, logarithmic)
         self.guesses = {name: float(guess) for name, guess in (unknowns or {}).items()}
         if self.guesses:
             self.fitted = nn.Parameter(torch.zeros(len(self.guesses), dtype=torch.float64))
@@ -78,13 +95,16 @@ class Solution(Wrapper):
         inputs: Ranges,
         outputs: Ranges,
         unknowns: Mapping[str, float] | None = None,
+        logarithmic: Sequence[str] = (),
         parameters: int = 0,
         **arguments: Any,
     ) -> Self:
         """Build the network too. The last `parameters` inputs are not coordinates."""
         decided = network_arguments(architecture, len(inputs), len(outputs), parameters)
         network, name, recorded = cls.build(architecture, decided, arguments)
-        solution = cls(network, inputs=inputs, outputs=outputs, unknowns=unknowns)
+        solution = cls(
+            network, inputs=inputs, outputs=outputs, unknowns=unknowns, logarithmic=logarithmic
+        )
         solution.architecture, solution.arguments = name, recorded
         return solution
 
@@ -93,11 +113,13 @@ class Solution(Wrapper):
             "inputs": {name: list(ends) for name, ends in self.inputs.items()},
             "outputs": {name: list(ends) for name, ends in self.outputs.items()},
             "unknowns": {name: value.item() for name, value in self.unknowns.items()},
+            "logarithmic": self.logarithmic,
         }
 
     @classmethod
     def from_description(cls, network: nn.Module, stored: Mapping[str, Any]) -> Self:
-        return cls(network, **{key: stored[key] for key in ("inputs", "outputs", "unknowns")})
+        named = {key: stored[key] for key in ("inputs", "outputs", "unknowns")}
+        return cls(network, **named, logarithmic=stored.get("logarithmic", ()))
 
     @property
     def unknowns(self) -> dict[str, Tensor]:
@@ -151,6 +173,8 @@ class Solution(Wrapper):
         for name, column in zip(self.inputs, columns, strict=True):
             if column.dtype.kind not in "fiu" or not np.isfinite(column.values).all():
                 raise InputError(f"{name!r} must hold finite numbers")
+            if name in self.logarithmic and (column.values <= 0).any():
+                raise InputError(f"{name!r} must be positive")
         points = np.stack([column.values for column in columns], axis=-1).astype("float64")
         flat = self.evaluate(torch.from_numpy(points).reshape(-1, len(columns))).numpy()
         values = flat.reshape(*points.shape[:-1], len(self.outputs))
@@ -168,7 +192,10 @@ class Solution(Wrapper):
         return points.to(next(self.network.parameters()).dtype)
 
     def _mapped(self, points: Tensor) -> Tensor:
-        centre, half = _centre_and_half(self.inputs, points)
+        if self.logarithmic:
+            columns = zip(self.inputs, points.split(1, -1), strict=True)
+            points = torch.cat([c.log() if n in self.logarithmic else c for n, c in columns], -1)
+        centre, half = _centre_and_half(self.spans, points)
         values = self.network((points - centre) / half)
         if values.shape[-1] != len(self.outputs):
             raise InputError(

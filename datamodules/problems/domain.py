@@ -10,7 +10,7 @@ from torch import Tensor
 
 from datamodules.problems.values import Coordinates
 from zoo.errors import InputError, unknown
-from zoo.solution import Ranges, checked_ranges
+from zoo.solution import Ranges, checked_ranges, spans
 
 Level = Callable[[Coordinates], Tensor]
 """A shape, as a function of the inputs that is negative inside it and zero on its surface."""
@@ -65,9 +65,11 @@ class Domain:
 class Sampler:
     """Evenly spread points (points, inputs) of a domain times the ranges of the parameters."""
 
-    def __init__(self, domain: Domain, inputs: Ranges) -> None:
+    def __init__(self, domain: Domain, inputs: Ranges, logarithmic: Sequence[str] = ()) -> None:
         self.domain, self.names = domain, list(inputs)
-        self.low, self.high = torch.tensor(list(inputs.values()), dtype=torch.float64).unbind(1)
+        ends = list(spans(inputs, logarithmic).values())
+        self.low, self.high = torch.tensor(ends, dtype=torch.float64).unbind(1)
+        self.logarithmic = torch.tensor([name in logarithmic for name in inputs])
         self.space = [self.names.index(axis) for axis in domain.space]
 
     def interior(self, count: int, random: np.random.Generator) -> Tensor:
@@ -139,7 +141,8 @@ class Sampler:
     def _box(self, count: int, random: np.random.Generator) -> Tensor:
         """Sobol's points, all shifted by one random vector."""
         shift = torch.from_numpy(random.random(len(self.names)))
-        return torch.lerp(self.low, self.high, (_sobol(count, len(self.names)) + shift).frac())
+        points = torch.lerp(self.low, self.high, (_sobol(count, len(self.names)) + shift).frac())
+        return points.exp().where(self.logarithmic, points)
 
 
 @functools.lru_cache(maxsize=32)

@@ -20,7 +20,7 @@ from zoo.solution import Solution
 LENGTH, CENTRE, EDGE = 3, 1.0, 0.05
 WIDTHS, PECLETS = (0.3, 1.0), (5.0, 50.0)
 TEST_DESIGNS = [(w, peclet) for w in (0.3, 0.55, 0.8, 1.0) for peclet in (5.0, 12.0, 28.0, 50.0)]
-VALIDATION_DESIGNS = [(0.4, 20.0), (0.65, 40.0), (0.9, 8.0)]
+VALIDATION_DESIGNS = [(0.4, 20.0), (0.65, 40.0), (0.9, 8.0), (0.7, 5.0)]
 MOST_DESIGNS = 64
 
 
@@ -36,6 +36,7 @@ class HeatSink(Problem):
 
     domain = Domain(x=(0, LENGTH), y=(0, 1))
     parameters = MappingProxyType({"width": WIDTHS, "peclet": PECLETS})
+    logarithmic = ("peclet",)
     outputs = MappingProxyType({"T": (0, 0.2)})
     weights = MappingProxyType({"pde": 0.03, "inlet": 10.0})
 

@@ -10,7 +10,6 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from datamodules.problems.domain import Sampler
 from datamodules.problems.problem import Problem
 from datamodules.problems.values import Coordinates
 from zoo.errors import InputError
@@ -54,7 +53,7 @@ def simulate_observations(
     problem: Problem, count: int, noise: float, random: np.random.Generator
 ) -> Tensor:
     """The reference at points inside, with Gaussian noise of `noise` times its deviation."""
-    points = Sampler(problem.domain, problem.input_ranges).interior(count, random)
+    points = problem.sampler().interior(count, random)
     known = problem.reference(Coordinates(problem.input_ranges, points))
     if not known:
         raise InputError(f"{type(problem).__name__} has no reference to take observations from")

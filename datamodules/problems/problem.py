@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from datamodules.problems.conditions import Condition, Residuals
-from datamodules.problems.domain import Domain
+from datamodules.problems.domain import Domain, Sampler
 from datamodules.problems.values import Coordinates, Values
 from zoo.errors import InputError
 from zoo.solution import Ranges, Solution, checked_ranges
@@ -26,6 +26,7 @@ class Problem:
         domain: The coordinates, and where the equation holds.
         outputs: The names of the values, or by name their typical ranges; by default (−1, 1).
         parameters: The ranges of further inputs, so that one network solves a family of problems.
+        logarithmic: The inputs that are sampled, and seen by the network, by their logarithm.
         unknowns: First guesses of constants that are to be fitted to observations.
         weights: The factor on a term's mean square, by the name of the term; by default 1.
     """
@@ -33,6 +34,7 @@ class Problem:
     domain: Domain
     outputs: Sequence[str] | Ranges = ("u",)
     parameters: Ranges = MappingProxyType({})
+    logarithmic: Sequence[str] = ()
     unknowns: Mapping[str, float] = MappingProxyType({})
     weights: Mapping[str, float] = MappingProxyType({})
 
@@ -71,6 +73,9 @@ class Problem:
             else spaced(ends, 3)[1]
             for name, ends in self.input_ranges.items()
         }
+
+    def sampler(self) -> Sampler:
+        return Sampler(self.domain, self.input_ranges, self.logarithmic)
 
     @property
     def input_ranges(self) -> dict[str, tuple[float, float]]:

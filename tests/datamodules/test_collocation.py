@@ -130,3 +130,9 @@ def test_simulated_observations_have_their_noise_and_some_are_held_out():
 def test_mistakes_are_named(problem, arguments, message):
     with pytest.raises(InputError, match=message):
         Collocation(problem, **arguments)
+
+
+def test_a_logarithmic_parameter_is_spread_evenly_over_its_decade():
+    peclet = Collocation("heat-sink", points=1000).draw(TRAIN, 0).rows["pde"][:, 3]
+    quartiles = np.quantile(peclet, [0, 0.25, 0.5, 1])
+    assert quartiles == pytest.approx([5, 5 * 10**0.25, 5 * 10**0.5, 50], rel=0.01)

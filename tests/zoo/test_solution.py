@@ -69,3 +69,15 @@ def test_predict_matches_inputs_by_name_on_grids_and_scattered_points():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(zoo.InputError, match=message):
         mistake()
+
+
+def test_a_logarithmic_input_stays_so_when_saved(tmp_path):
+    plain, model = solution(), solution(logarithmic=["x"])
+    zoo.save(model, tmp_path)
+    middle = torch.tensor([[0.3**0.5, 1.0]], dtype=torch.float64)
+    found = zoo.load(tmp_path).derivatives(middle, [(0,)])
+    expected = plain.derivatives(middle.new_tensor([[1.55, 1.0]]), [(0,)])
+    torch.testing.assert_close(found[()], expected[()])
+    torch.testing.assert_close(found[(0,)], expected[(0,)] * 2.9 / np.log(30) / 0.3**0.5)
+    with pytest.raises(zoo.InputError, match="t is logarithmic"):
+        solution(logarithmic=["t"])

@@ -138,7 +138,7 @@ def test_other_inputs_and_other_paths_are_refused(file, flow):
     flow.to_zarr("theirs.zarr", consolidated=False)
     Path("notes").write_text("mine")
     before = content(".")
-    with pytest.raises(InputError, match="options {}, not {'time_stride': 2}"):
+    with pytest.raises(InputError, match=r"options \{\}, not \{'time_stride': 2"):
         run(time_stride=2)
     for path in ("theirs.zarr", "notes", "a.nc", "."):
         with pytest.raises(InputError, match="exists and is not an imported store"):

@@ -24,7 +24,7 @@ def read(contents: Contents) -> xr.Dataset | None:
     }
     sizes = {"sample": contents.groups[""]["n_trajectories"]}
     sizes |= {name: len(values) for name, values in coords.items()}
-    variables = {}
+    variables: dict[str, xr.Variable] = {}
     for order in range(3):
         for name, array in contents.within(f"t{order}_fields").arrays.items():
             variables |= dict(_components(name, array, order, sizes))

@@ -30,7 +30,7 @@ def seeded_float64():
 def backend(request, monkeypatch):
     """The compiled loops of a CPU, or the torch code that runs on other devices."""
     if request.param == "torch":
-        monkeypatch.setattr("zoo.jets.eager._observed", lambda: True)
+        monkeypatch.setattr("zoo.jets.eager.observed", lambda: True)
 
 
 @pytest.fixture

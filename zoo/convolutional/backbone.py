@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from zoo.convolutional.kits import Kit
-from zoo.errors import InputError
 from zoo.layers.channels import channels_last
 from zoo.layers.convolution import Convolution, Kernels, small_kernels
+from zoo.layers.grids import require_input
 from zoo.layers.precision import full_precision
 
 
@@ -28,12 +28,7 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
-        axes = len(self.boundaries)
-        if x.dim() != 2 + axes or x.shape[1] != self.in_channels or min(x.shape[2:]) < 1:
-            raise InputError(
-                f"this network takes (batch, {self.in_channels}, *grid) with one grid axis for "
-                f"each of its {axes} boundaries, not {tuple(x.shape)}"
-            )
+        require_input(x, self.in_channels, len(self.boundaries))
         kernels = small_kernels(self)
         x = self.features(channels_last(x), kernels)
         with full_precision(x):

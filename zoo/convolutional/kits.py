@@ -1,16 +1,17 @@
 """The four kinds of layer. A kit makes the convolutions, gates and norms of one network."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
 from torch import nn
 
 from zoo.algebra import Algebra
-from zoo.errors import InputError, require_range, unknown
+from zoo.errors import InputError, require_range
 from zoo.fields import Boundary
 from zoo.layers.actions import Action, GeometricProduct, GroupAction, QuaternionRotation
 from zoo.layers.convolution import Convolution
 from zoo.layers.gates import Aggregation, MSiLU
+from zoo.layers.grids import require_boundaries
 from zoo.layers.norms import GradeNorm, GroupNorm, WhiteningNorm
 
 ChannelOrder = Literal["plain", "triples"]
@@ -37,10 +38,7 @@ class Kit:
         norm: bool = True,
         groups: int = 1,
     ) -> None:
-        require_range("the number of boundaries (one per grid axis)", len(boundaries), 1, 3)
-        for boundary in boundaries:
-            if boundary not in get_args(Boundary):
-                raise unknown("boundary", boundary, get_args(Boundary))
+        require_boundaries(boundaries)
         require_range("groups", groups, 1, 256)
         if groups > 1 and not norm:
             raise InputError("groups has no effect with norm=False")

@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo.coordinate.network import CoordinateNetwork
 from zoo.errors import require_range
-from zoo.layers.encodings import FourierEncoding, Frequencies, per_axis
+from zoo.layers.encodings import FourierEncoding, Frequencies, scales_per_axis
 
 
 class EncodedNetwork(CoordinateNetwork):
@@ -32,7 +32,7 @@ class EncodedNetwork(CoordinateNetwork):
         super().__init__(**options)
         usual = {"axis": 8, "grid": 4}.get(frequencies, (self.width + 1) // 2)
         self.kind, self.modes = frequencies, usual if modes is None else modes
-        self.scale, self.trainable = per_axis("scale", scale, self.axes), trainable
+        self.scale, self.trainable = scales_per_axis("scale", scale, self.axes), trainable
         self.parameter_encoding.requires_grad_(trainable)
 
     def new_encoding(self, factor: float = 1.0, axis: int | None = None) -> FourierEncoding:

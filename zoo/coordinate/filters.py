@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from zoo.coordinate.network import CoordinateNetwork
 from zoo.errors import require_range
-from zoo.layers.encodings import per_axis
+from zoo.layers.encodings import scales_per_axis
 
 
 class Sinusoids(nn.Module):
@@ -64,7 +64,7 @@ class FourierFilter(CoordinateNetwork):
         self, *, scale: float | Sequence[float] = 16.0, activation: str = "none", **options: Any
     ) -> None:
         super().__init__(activation=activation, **options)
-        scales = per_axis("scale", scale, self.axes) + [1.0] * self.appended
+        scales = scales_per_axis("scale", scale, self.axes) + [1.0] * self.appended
         bounds = [own / math.sqrt(self.axes * self.depth) for own in scales]
         self.filters = nn.ModuleList(Sinusoids(bounds, self.width) for _ in range(self.depth))
         self.hidden = nn.ModuleList(

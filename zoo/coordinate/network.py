@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import InputError, require_range
-from zoo.layers.encodings import FourierEncoding, per_axis
+from zoo.layers.encodings import FourierEncoding, scales_per_axis
 from zoo.layers.nonlinearities import nonlinearity
 
 WIDEST = 2**14
@@ -51,7 +51,7 @@ class CoordinateNetwork(nn.Module):
         #: The number of features that `with_parameters` appends.
         self.appended = parameter_features
         self.parameter_encoding: nn.Module = nn.Identity()
-        scales = per_axis("parameter_scale", parameter_scale, parameter_features)
+        scales = scales_per_axis("parameter_scale", parameter_scale, parameter_features)
         if parameter_features and encode_parameters:
             encoding = FourierEncoding(scales, "axis", parameter_modes)
             self.parameter_encoding, self.appended = encoding, encoding.features

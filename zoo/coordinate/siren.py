@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.coordinate.dense import through
 from zoo.coordinate.network import CoordinateNetwork
-from zoo.layers.encodings import per_axis
+from zoo.layers.encodings import scales_per_axis
 
 
 class Siren(CoordinateNetwork):
@@ -25,7 +25,7 @@ class Siren(CoordinateNetwork):
         self, *, omega: float | Sequence[float] = 30.0, activation: str = "sin", **options: Any
     ) -> None:
         super().__init__(activation=activation, **options)
-        self.omega = nn.Buffer(torch.tensor(per_axis("omega", omega, self.axes)))
+        self.omega = nn.Buffer(torch.tensor(scales_per_axis("omega", omega, self.axes)))
         first = nn.Linear(self.axes + self.appended, self.width)
         nn.init.uniform_(first.weight, -1 / self.axes, 1 / self.axes)
         nn.init.uniform_(first.bias, -math.pi, math.pi)

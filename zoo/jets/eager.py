@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from zoo.layers.fused.dispatch import _observed
+from zoo.layers.fused.dispatch import observed
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -16,7 +16,7 @@ _R = TypeVar("_R")
 
 def is_plain(*tensors: Tensor) -> bool:
     """Whether these are ordinary CPU tensors that no tracer or transform is following."""
-    return not _observed() and all(
+    return not observed() and all(
         type(x) in (Tensor, nn.Parameter)
         and x.is_cpu
         and x.layout == torch.strided

@@ -10,7 +10,7 @@ import torch
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.extending import intrinsic
 
-from zoo.layers.fused.loops import _cached, _openmp_process
+from zoo.layers.fused.loops import cached_jit, openmp_process
 
 
 def spread(loop: int, size: int, step: int, table: int) -> bool:
@@ -19,7 +19,7 @@ def spread(loop: int, size: int, step: int, table: int) -> bool:
     Returns False, having done nothing, if this process cannot use threads.
     """
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if threads == 1 or _openmp_process() != os.getpid():
+    if threads == 1 or openmp_process() != os.getpid():
         return False
     numba.set_num_threads(threads)
     _parallel(loop, size, -(-size // (step * threads)) * step, table, threads)
@@ -41,4 +41,4 @@ def _shares(loop, size, share, table, threads):
         _call(loop, first, min(first + share, size), table)
 
 
-_parallel = _cached(_shares, "shares", parallel=True)
+_parallel = cached_jit(_shares, "shares", parallel=True)

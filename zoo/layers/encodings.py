@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.errors import InputError, require_range, unknown
+from zoo.layers.grids import per_axis
 
 Frequencies = Literal["gaussian", "axis", "grid"]
 
@@ -51,14 +52,8 @@ class FourierEncoding(nn.Module):
         return functional.linear(x, matrix, phases).sin()
 
 
-def per_axis(name: str, scale: float | Sequence[float], axes: int) -> list[float]:
-    """One positive scale for each axis, from one for all or from a list."""
-    scales = list(scale) if isinstance(scale, Sequence) else [scale] * axes
-    if len(scales) != axes:
-        raise InputError(f"{name} must be one number or a list of {axes}, not of {len(scales)}")
-    for value in scales:
-        require_range(name, value, 1e-6, 1e6)
-    return [float(value) for value in scales]
+def scales_per_axis(name: str, scale: float | Sequence[float], axes: int) -> list[float]:
+    return [float(value) for value in per_axis(name, scale, axes, 1e6, lowest=1e-6)]
 
 
 def _rows(kind: Frequencies, modes: int, axes: int) -> int:

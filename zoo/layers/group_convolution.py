@@ -1,13 +1,13 @@
 """The group action convolution, for any algebra."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from torch import Tensor
 
-from zoo.errors import InputError, require_range, unknown
+from zoo.errors import InputError, require_range
 from zoo.fields import Boundary
 from zoo.layers.convolution import Convolution, Kernels
+from zoo.layers.grids import require_boundaries
 from zoo.layers.spin import SpinAction
 
 
@@ -34,10 +34,7 @@ class GroupActionConvolution(Convolution):
         counts = {"inputs": inputs, "outputs": outputs, "size": size, "stride": stride}
         for name, count in counts.items():
             require_range(name, count, 1)
-        require_range("the number of boundaries (one per grid axis)", len(boundaries), 1, 3)
-        for boundary in boundaries:
-            if boundary not in get_args(Boundary):
-                raise unknown("boundary", boundary, get_args(Boundary))
+        require_boundaries(boundaries)
         super().__init__(
             inputs,
             outputs,

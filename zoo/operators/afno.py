@@ -12,6 +12,7 @@ from zoo.fields import Boundary
 from zoo.layers.channels import crop
 from zoo.layers.dense import Dense
 from zoo.layers.fourier_series import Axis, FourierSeries
+from zoo.layers.grids import per_axis
 from zoo.layers.interpolation import resample
 from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.patches import from_patches, to_patches
@@ -20,7 +21,6 @@ from zoo.operators.domain import (
     MOST_POINTS,
     GridOperator,
     count_position_features,
-    per_axis,
     whole,
     with_positions,
 )

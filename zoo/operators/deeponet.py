@@ -16,6 +16,7 @@ from zoo.jets.keys import Key, checked
 from zoo.layers.channels import channels_last
 from zoo.layers.convolution import Convolution
 from zoo.layers.dense import Dense
+from zoo.layers.grids import per_axis
 from zoo.layers.interpolation import resample
 from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.precision import full_precision
@@ -24,7 +25,6 @@ from zoo.operators.domain import (
     GridOperator,
     count_position_features,
     grid_points,
-    per_axis,
     position_features,
     whole,
 )

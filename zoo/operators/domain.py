@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import get_args
 
 import torch
 from torch import Tensor, nn
 
-from zoo.errors import InputError, require_range, unknown
+from zoo.errors import require_range
 from zoo.fields import Boundary
+from zoo.layers.grids import require_boundaries, require_input
 from zoo.layers.interpolation import cells
 
 WIDEST, MOST_POINTS = 4096, 65536
@@ -29,21 +29,13 @@ class GridOperator(nn.Module):
         super().__init__()
         require_range("in_channels", in_channels, 1, 65536)
         require_range("out_channels", out_channels, 1, 65536)
-        require_range("the number of boundaries (one per grid axis)", len(boundaries), 1, 3)
-        for boundary in boundaries:
-            if boundary not in get_args(Boundary):
-                raise unknown("boundary", boundary, get_args(Boundary))
+        require_boundaries(boundaries)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.boundaries = tuple(boundaries)
 
     def values(self, x: Tensor) -> Tensor:
         """A checked input, as (batch, *grid, in_channels)."""
-        axes = len(self.boundaries)
-        if x.dim() != 2 + axes or x.shape[1] != self.in_channels or min(x.shape[2:]) < 1:
-            raise InputError(
-                f"this network takes (batch, {self.in_channels}, *grid) with one grid axis for "
-                f"each of its {axes} boundaries, not {tuple(x.shape)}"
-            )
+        require_input(x, self.in_channels, len(self.boundaries))
         return x.movedim(1, -1)
 
 
@@ -51,16 +43,6 @@ def whole(name: str, width: float) -> int:
     """The number of channels nearest to a fractional width."""
     require_range(name, width, 0.1, WIDEST)
     return max(1, math.floor(width + 0.5))
-
-
-def per_axis(name: str, given: int | Sequence[int], axes: int, highest: int) -> tuple[int, ...]:
-    """A count for each axis, from one for all or one for each."""
-    counts = (given,) * axes if isinstance(given, int) else tuple(given)
-    if len(counts) != axes:
-        raise InputError(f"{name} needs one number for each of {axes} axes, not {list(counts)}")
-    for count in counts:
-        require_range(name, count, 1, highest)
-    return counts
 
 
 def grid_points(grid: Sequence[int], boundaries: Sequence[Boundary], like: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from zoo.jets import push
 from zoo.jets.keys import Key, checked, terms, with_lower
 from zoo.layers.dense import Dense
 from zoo.layers.fourier_series import FourierSeries, unit_axis
+from zoo.layers.grids import per_axis
 from zoo.layers.interpolation import derivative
 from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.precision import full_precision
@@ -20,7 +21,6 @@ from zoo.layers.spectral import ModeMixing
 from zoo.operators.domain import (
     GridOperator,
     count_position_features,
-    per_axis,
     whole,
     with_positions,
 )

@@ -118,7 +118,7 @@ def test_a_network_trains_alike_without_the_loops(monkeypatch):
 
 def test_the_loops_run_with_nowhere_to_cache_them(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
-    assert loops._cached(lambda x: x + 1, "uncached")(1) == 2
+    assert loops.cached_jit(lambda x: x + 1, "uncached")(1) == 2
 
 
 LIFETIME = """

@@ -180,7 +180,7 @@ def test_time_derivatives_are_by_the_unit_interval_of_frames():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"modes": [3, 3, 3]}, "one number for each of 2 axes"),
+        ({"modes": [3, 3, 3]}, "list of 2"),
         ({"modes": 0}, "modes must be from"),
         ({"modes": 4096, "width": 4096, "boundaries": [C] * 3}, "product of the modes"),
         ({"space_time": True}, "horizon of a space-time FNO must be at least 2"),

@@ -34,7 +34,7 @@ def repays(x: Tensor, *parameters: Tensor) -> bool:
     Nothing here depends on earlier calls, so a resumed run rounds as an unbroken one does.
     """
     return (
-        not _observed()
+        not observed()
         and torch.is_grad_enabled()
         and x.numel() >= SMALLEST
         and all(type(t) in (Tensor, torch.nn.Parameter) and t.is_cpu for t in (x, *parameters))
@@ -42,7 +42,7 @@ def repays(x: Tensor, *parameters: Tensor) -> bool:
     )
 
 
-def _observed() -> bool:
+def observed() -> bool:
     """Whether a tracer, a transform or a counter of FLOPs needs to see torch's own operations."""
     return (
         torch.compiler.is_compiling()

@@ -36,7 +36,7 @@ def run(name: str, constants: tuple, count: int, values: tuple) -> None:
     kinds = "".join(v.dtype.char for v in values if isinstance(v, np.ndarray))
     serial, parallel = _compile(name, constants, kinds)
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if min(threads, count) > 1 and _openmp_process() == os.getpid():
+    if min(threads, count) > 1 and openmp_process() == os.getpid():
         numba.set_num_threads(threads)
         parallel(count, threads, values)
     else:
@@ -44,7 +44,7 @@ def run(name: str, constants: tuple, count: int, values: tuple) -> None:
 
 
 @functools.cache
-def _openmp_process() -> int | None:
+def openmp_process() -> int | None:
     """Start numba's threads, and say which process may use them: they do not survive a fork.
 
     With OpenMP they are torch's own threads. A second pool would compete with those as they spin.
@@ -63,12 +63,12 @@ def _compile(name, constants, kinds):
     different variants at once could each claim the same file, and later load the other's code.
     """
     label = f"{name}_{hashlib.sha256(repr((constants, kinds)).encode()).hexdigest()[:16]}"
-    serial = _cached(globals()[name](*constants), label)
+    serial = cached_jit(globals()[name](*constants), label)
     spread = types.FunctionType(_spread.__code__, {**globals(), "_loop": serial})
-    return serial, _cached(spread, f"{label}_spread", parallel=True)
+    return serial, cached_jit(spread, f"{label}_spread", parallel=True)
 
 
-def _cached(function, label, **options):
+def cached_jit(function, label, **options):
     function.__qualname__ = label
     try:
         return numba.njit(cache=True, **_OPTIONS, **options)(function)

@@ -1,5 +1,6 @@
 """The LightningModule for networks on a grid."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -10,8 +11,9 @@ from torch import Tensor
 
 from datamodules.batches import Windows
 from datamodules.store import Block
+from datamodules.subset import Subset
 from lit_modules.data_loss import DataLoss, Kind
-from lit_modules.equations import pde_loss
+from lit_modules.equations import equation_of, pde_loss
 from lit_modules.muon import Muon
 from lit_modules.scoring import ForecastErrors, given
 from lit_modules.selection import BestWeights
@@ -42,6 +44,7 @@ class FieldLearning(LightningModule):
         derivatives: The PDE loss's method: finite-differences, spectral, exact or hybrid. By
             default, the one that suits the equation.
         equation: The `name` of a dataset, and its solver's settings; by default, the store's.
+            The model keeps it, for `refine`.
         symmetries: Those of the problem, applied at random to each batch: `mirror-AXIS`,
             `shift-AXIS` and `swap-AXIS-AXIS`.
         rollout_steps: The frames of a scored rollout.
@@ -79,6 +82,8 @@ class FieldLearning(LightningModule):
         require_range("rollout_steps", rollout_steps, 1)
         if not data_weight and not pde_weight:
             raise InputError("data_weight and pde_weight are both 0, which leaves no loss")
+        if derivatives and not pde_weight:
+            raise InputError("derivatives is the PDE loss's method, so it needs a pde_weight")
         if optimiser not in ("adamw", "muon"):
             raise unknown("optimiser", optimiser, ["adamw", "muon"])
         self.model = model
@@ -115,12 +120,26 @@ class FieldLearning(LightningModule):
 
     def prepare_losses(self, data: Any) -> None:
         """Build the PDE loss for a DataModule's store, and refuse what the losses cannot serve."""
+        generator = data.store.generator if hasattr(data, "store") else None
+        equation = equation_of(generator, self.equation)
+        self.symmetries.require_kept(equation)
         if self.pde_weight:
-            generator = data.store.generator if hasattr(data, "store") else None
             self.pde_loss = pde_loss(self.model.fields, generator, self.equation, self.derivatives)
             self.pde_loss.require(self.model)
-        elif getattr(data, "extra", None):
+        if self.equation:
+            self.model.card["pde"] = equation
+        if not getattr(data, "extra", None):
+            return
+        if not self.pde_weight:
             raise InputError("extra_inputs have no solutions, so they need a pde_weight")
+        extra = set(_input_digests(data.extra, data.history))
+        for split in ("test", "validation"):
+            if count := sum(d in extra for d in _input_digests(data.subsets[split], data.history)):
+                raise InputError(
+                    f"extra_inputs holds the inputs of {count} {split} samples, which the PDE loss "
+                    f"would solve in training; give other inputs, or a number of them to take "
+                    f"from the training split"
+                )
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.model(*inputs)
@@ -195,7 +214,8 @@ class FieldLearning(LightningModule):
         limit = self.gradient_clip if gradient_clip_val is None else gradient_clip_val
         if not limit:
             return
-        if scaler := getattr(self.trainer.precision_plugin, "scaler", None):
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        if scaler and optimizer.defaults.get("fused"):  # For any other, Lightning has unscaled.
             scaler.unscale_(optimizer)
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         if gradient_clip_algorithm == "value":
@@ -207,3 +227,13 @@ class FieldLearning(LightningModule):
         scores = {f"{stage}/{name}": value for name, value in errors.collect().items()}
         # The scores already cover all ranks, so the maximum over ranks changes nothing.
         self.log_dict(scores, sync_dist=True, reduce_fx="max")
+
+
+def _input_digests(subset: Subset, history: int) -> list[bytes]:
+    """Of each sample's first `history` frames and static variables."""
+    return [
+        hashlib.sha256(
+            torch.cat([frames[0, :history].flatten(), static.flatten()]).cpu().numpy().data
+        ).digest()
+        for frames, static in subset.blocks([position] for position in range(len(subset)))
+    ]

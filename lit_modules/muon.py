@@ -54,9 +54,15 @@ class Muon(torch.optim.AdamW):
         with torch.enable_grad():
             loss = closure() if closure else None
         group = self.param_groups[0]
+        # A GradScaler leaves it to a fused optimiser to skip an overflow and to undo the scale.
+        if getattr(self, "found_inf", False):
+            return loss
+        scale = getattr(self, "grad_scale", None)
         gradients = {weight: weight.grad for weight in self.shapes if weight.grad is not None}
         for weight, gradient in gradients.items():
             state, shape = self.state[weight], self.shapes[weight]
+            if scale is not None:
+                gradient.div_(scale)
             if not state:
                 # AdamW expects a step count in every state that it loads.
                 state.update(momentum=torch.zeros_like(gradient), step=torch.zeros(()))

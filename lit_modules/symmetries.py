@@ -1,7 +1,8 @@
 """Augmenting batches by the symmetries that a problem has."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -10,13 +11,33 @@ from datamodules.batches import Windows
 from zoo.errors import InputError, unknown
 from zoo.fields import Fields, Variable
 
+BROKEN: dict[str, list[tuple[str, str, str | None]]] = {
+    "turbulence": [
+        ("mirror-", "a reflection also changes the sign of vorticity", None),
+        ("swap-", "a reflection also changes the sign of vorticity", None),
+        ("shift-", "the forcing stays in place", "forcing"),
+    ],
+    "navier-stokes": [
+        ("mirror-y", "smoke rises along y", "buoyancy"),
+        ("swap-", "smoke rises along y", "buoyancy"),
+    ],
+    "shallow-water": [("mirror-lon", "the sphere turns eastward", None)],
+    "antiderivative": [("mirror-", "the integral starts at x = 0", None)],
+    "diffusion-reaction": [
+        ("mirror-t", "diffusion cannot be reversed", None),
+        ("swap-", "time is not space", None),
+    ],
+}
+"""By dataset: how the names of the symmetries that it lacks begin, why it lacks them, and any
+setting whose value 0 restores them."""
+
 
 class Symmetries:
     """Applies each named symmetry with probability 1/2, or by a random number of cells.
 
     A mirror changes the sign of the vector components along its axis, and a swap exchanges
-    those along its two. Only the grid is checked: that the equation has the symmetry is the
-    user's claim.
+    those along its two. That an equation which `require_kept` does not know has the symmetry is
+    the user's claim.
     """
 
     def __init__(self, names: Sequence[str], fields: Fields) -> None:
@@ -35,7 +56,15 @@ class Symmetries:
             if not even or first.boundary != second.boundary:
                 raise InputError(f"{name} does not map the grid onto itself")
         self.fields = fields
+        self.names = list(names)
         self.chosen = [known[name] for name in names]
+
+    def require_kept(self, equation: Mapping[str, Any]) -> None:
+        """Refuse those that a dataset's equation, given as its `name` and settings, lacks."""
+        for start, reason, setting in BROKEN.get(str(equation.get("name")), []):
+            for name in self.names:
+                if name.startswith(start) and (setting is None or equation.get(setting, True)):
+                    raise InputError(f"{name} is no symmetry of {equation['name']}: {reason}")
 
     def __call__(self, batch: Windows, step: int) -> Windows:
         """The draw follows from the step, so all ranks and a resumed run make the same."""

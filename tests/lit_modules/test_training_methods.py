@@ -92,3 +92,31 @@ def test_a_wave_puts_its_energy_in_its_own_shell():
     fields = FLOW.on(Axis(name, tuple(range(16)), "periodic") for name in "yx")
     found = spectrum(2 * torch.sin(3 * x + 4 * x[:, None])[None], fields)
     torch.testing.assert_close(found, torch.eye(8).double()[4], atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("unscaled", [False, True])
+def test_muon_under_a_gradient_scaler_skips_an_overflow_and_undoes_the_scale(unscaled):
+    torch.manual_seed(0)
+    scaled = nn.Linear(16, 16)
+    plain, inputs = copy.deepcopy(scaled), torch.randn(3, 32, 16)
+    scaler = torch.amp.GradScaler("cpu", init_scale=4.0, growth_factor=16.0, growth_interval=1)
+    ours, reference = (Muon(layer, lr=0.01, fused=True) for layer in (scaled, plain))
+    for x, factor in zip(inputs, (1, torch.inf, 1), strict=True):
+        ours.zero_grad()
+        scaler.scale(factor * scaled(x).square().mean()).backward()
+        if unscaled:
+            scaler.unscale_(ours)
+        scaler.step(ours)
+        scaler.update()
+        if factor == 1:
+            reference.zero_grad()
+            plain(x).square().mean().backward()
+            reference.step()
+    torch.testing.assert_close(scaled.state_dict(), plain.state_dict())
+
+
+def test_a_setting_of_zero_restores_a_symmetry():
+    shift = Symmetries(["shift-x"], FLOW)
+    shift.require_kept({"name": "turbulence", "forcing": 0.0})
+    with pytest.raises(InputError, match="forcing stays in place"):
+        shift.require_kept({"name": "turbulence"})

@@ -149,6 +149,8 @@ def changes(options: Namespace) -> Config:
         given.setdefault("trainer.max_epochs", None)
     elif "trainer.max_epochs" in given:
         given["trainer.max_steps"] = -1
+    if given.get("network.parameters") is not None:  # A size takes the place of an earlier width.
+        given = {"network.init_args.width": None} | given
     return merged({}, *(_nested(key, value) for key, value in given.items()))
 
 

@@ -38,6 +38,8 @@ def show_estimate(runner: Runner) -> None:
         steps = count_steps(trainer, batches)
         speed = EFFICIENCY * convolution_speed(bfloat16="bf16" in str(trainer["precision"]))
         batch_size *= trainer.get("accumulate_grad_batches", 1)
+        if source.base["data"]["init_args"].get("extra_inputs"):  # They are a second batch.
+            batch_size *= 2
         cost = steps * (STEP_SECONDS + BACKWARD * flops * batch_size / speed)
         seconds, disk = seconds + cost, disk + 4 * COPIES_OF_WEIGHTS * parameters
         rates = plan.learning_rates(point.model)

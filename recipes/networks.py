@@ -20,6 +20,11 @@ FROM_DATA = (
     *("in_features", "out_features", "parameter_features"),
 )
 
+OF_THE_TASK = ("history", "horizon", "upscale")
+
+VOLUME_MODES = 4
+"""Of an FNO that is sized for three axes. Its usual 12 would have 57 million weights there."""
+
 STARTER_PARAMETERS = 150_000
 STARTERS: dict[str, dict[str, Any]] = {
     "unet": {"multipliers": [1, 2, 2], "blocks": 1},
@@ -59,7 +64,11 @@ class Network:
         for key, value in given.items():
             if not isinstance(value, kinds[key]):
                 raise InputError(f"{where}.{key} must be of type {kinds[key].__name__}: {value!r}")
-        return cls(**given)
+        arguments = given.pop("init_args", {})
+        for key in arguments.keys() & OF_THE_TASK:
+            raise InputError(f"{where} takes its {key} from the data: give --data.{key}")
+        stated = {k: value for k, value in arguments.items() if (k, value) != ("width", None)}
+        return cls(**given, init_args=stated)
 
 
 def starter(name: str) -> dict[str, Any]:
@@ -156,16 +165,23 @@ class Sizer:
             name = network.class_path or stored["architecture"]
             if name not in zoo.list_models() and network.class_path is None:
                 raise InputError(f"{network.checkpoint} holds a {name}: give network.class_path")
-            own = {key: value for key, value in stored["arguments"].items() if key not in FROM_DATA}
+            # A DeepONet's sensors and an AFNO's learned places stay on the grid they were made for.
+            anew = set(FROM_DATA) - ({"grid"} if name in zoo.list_models() else set())
+            own = {key: value for key, value in stored["arguments"].items() if key not in anew}
             source = checkpoint.portable_name(network.checkpoint)
             unroll = network.unroll or stored.get("unroll", False)
             network = Network(name, own | network.init_args, checkpoint=source, unroll=unroll)
         elif network.parameters is not None:
-            network = self.matched(network, network.parameters, "parameters")
+            target, task = network.parameters, self.subject
+            if network.class_path == "fno" and isinstance(task, Task) and len(task.fields.axes) > 2:
+                network = replace(network, init_args={"modes": VOLUME_MODES} | network.init_args)
+            network = self.matched(network, target, "parameters")
         return replace(network, parameters=None)
 
     def _for(self, network: Network) -> Any:
         on_grid = isinstance(self.subject, Task)
+        if network.unroll and not on_grid:
+            raise InputError("unroll applies to time stepping, not to a coordinate network")
         return replace(self.subject, unroll=network.unroll) if on_grid else self.subject
 
 

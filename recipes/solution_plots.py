@@ -18,6 +18,7 @@ REFERENCE = "_reference"
 def convergence_figure(table: pd.DataFrame, title: str) -> Figure:
     """A panel for each problem, with a line for each run."""
     problems = results.by_problem(table)
+    numbers = {model: number for number, model in enumerate(table.model.unique())}
     columns = min(3, len(problems))
     rows = -(-len(problems) // columns)
     with matplotlib.rc_context(maps.STYLE):
@@ -25,11 +26,13 @@ def convergence_figure(table: pd.DataFrame, title: str) -> Figure:
         figure.suptitle(title, weight="bold")
         for index, (name, runs) in enumerate(problems.items(), start=1):
             axes = figure.add_subplot(rows, columns, index, title=name)
-            for number, (model, own) in enumerate(runs.groupby("model", sort=False)):
+            for model, own in runs.groupby("model", sort=False):
+                number = numbers[model]
                 colour, line = f"C{number % 10}", ["-", "--", ":"][number // 10 % 3]
                 for place, text in enumerate(own.convergence[own.convergence != ""]):
                     points = np.array([pair.split(":") for pair in text.split(";")], float)
-                    axes.plot(*points.T, line, color=colour, label=None if place else model)
+                    shape = line if len(points) > 1 else "o"
+                    axes.plot(*points.T, shape, color=colour, label=None if place else model)
             known = runs.relative_l2.notna().any()
             axes.set(xlabel="processor seconds", yscale="log")
             axes.set_ylabel("validation relative L2 error" if known else "validation loss")

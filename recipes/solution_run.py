@@ -55,9 +55,10 @@ class SolutionRun(Run):
         solution = self.data.solution(self.architecture, **self.network.init_args)
         if source := self.network.checkpoint:
             start = self.pretrained()
-            ranges = (solution.inputs, solution.outputs)
-            if not isinstance(start, Solution) or (start.inputs, start.outputs) != ranges:
-                raise InputError(f"{source} does not map {ranges[0]} to {ranges[1]}")
+            if not isinstance(start, Solution) or _mapping(start) != _mapping(solution):
+                raise InputError(f"{source} does not map {solution.inputs} to {solution.outputs}")
+            for name in solution.guesses.keys() & start.unknowns.keys():
+                solution.guesses[name] = start.unknowns[name].item()
             solution.to(next(start.network.parameters()).dtype)
             checkpoint.load_weights(solution.network, start.network.state_dict(), source)
         return build_module(self.config, solution)
@@ -80,3 +81,11 @@ class SolutionRun(Run):
         picture = self.data.picture(module.solution)
         folder.write_picture(picture)
         return {"solution": maps.pixels(solutions_figure({self.model: picture}))}
+
+
+def _mapping(solution: Solution) -> dict[str, Any]:
+    """What gives the weights their meaning: the inputs and outputs in order, and their scaling."""
+    return solution.description() | {
+        "unknowns": None,
+        "order": [*solution.inputs, *solution.outputs],
+    }

@@ -39,6 +39,8 @@ class Task:
         elif (self.history, self.horizon) != (0, 1):
             what = "super-resolution" if self.upscale > 1 else "a steady problem"
             raise InputError(f"{what} has no history or horizon: leave both out")
+        elif self.unroll:
+            raise InputError(f"unroll applies to time stepping, not to a {self.name} model")
         elif not self.frames_in and not self.fields.static:
             raise InputError("a steady problem needs an input: every variable is a target")
 

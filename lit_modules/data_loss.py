@@ -8,7 +8,7 @@ from torch import Tensor
 
 from zoo.errors import require_range, unknown
 
-Kind = Literal["mse", "relative-l2"]
+Kind = Literal["mse", "relative-l2", "relative-anomaly"]
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,10 @@ class DataLoss:
     """A mean over samples, so that it adds up over ranks and batches.
 
     "mse" divides each variable by its scale. "relative-l2" is ‖error‖ / ‖truth‖ over the grid,
-    for each frame and variable. `gradient_weight` adds the same of the differences between
-    neighbouring points, which weighs small scales up. If `masked`, points at which the truth is NaN
-    are left out.
+    for each frame and variable. "relative-anomaly" is ‖error‖ / ‖truth − the training mean‖, which
+    is the same in kelvin as in degrees Celsius. `gradient_weight` adds the same of the differences
+    between neighbouring points, which weighs small scales up. If `masked`, points at which the
+    truth is NaN are left out.
     """
 
     kind: Kind = "mse"
@@ -30,9 +31,12 @@ class DataLoss:
             raise unknown("loss", self.kind, get_args(Kind))
         require_range("gradient_weight", self.gradient_weight, 0)
 
-    def __call__(self, prediction: Tensor, truth: Tensor, scale: Tensor) -> Tensor:
+    def __call__(
+        self, prediction: Tensor, truth: Tensor, scale: Tensor, mean: Tensor | float = 0.0
+    ) -> Tensor:
         """Of frames (batch, frame, variable, *grid)."""
         error = (prediction - truth) / scale
+        truth = truth - mean if self.kind == "relative-anomaly" else truth
         loss = self._distance([error], [truth / scale] if self.kind != "mse" or self.masked else [])
         if self.gradient_weight:
             axes = [axis for axis in range(3, truth.dim()) if truth.shape[axis] > 1]

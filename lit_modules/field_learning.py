@@ -35,9 +35,8 @@ class FieldLearning(LightningModule):
         weight_decay: Decoupled, as in AdamW.
         warmup: The fraction of the steps over which the rate rises.
         gradient_clip: The largest norm of the gradient; 0 for no limit.
-        loss: The data loss: the squared error in units of each variable's scale, or the mean
-            over samples of the relative L2 error. By default the first, except that a steady
-            problem without a PDE loss gets the second, with a `gradient_weight` of 1.
+        loss: The kind of `DataLoss`. By default "mse", except that a steady problem without a PDE
+            loss gets "relative-anomaly", with a `gradient_weight` of 1.
         gradient_weight: The weight, within the data loss, of the same loss on spatial differences.
         data_weight: The weight of the data loss.
         pde_weight: The weight of the PDE loss.
@@ -94,7 +93,7 @@ class FieldLearning(LightningModule):
         self.gradient_clip = gradient_clip
         relative = loss is None and model.fields.steady and not pde_weight
         self.data_loss = DataLoss(
-            loss or ("relative-l2" if relative else "mse"),
+            loss or ("relative-anomaly" if relative else "mse"),
             float(relative) if gradient_weight is None else gradient_weight,
             masked=bool(model.fields.masked),
         )
@@ -154,7 +153,8 @@ class FieldLearning(LightningModule):
             prediction = self.model.step(*seen)
         loss: Any = self.pde_weight * sum(terms.values())
         if self.data_weight:
-            terms["data"] = self.data_loss(prediction, batch.target, self.model.frame_scale)
+            units = self.model.frame_scale, self.model.frame_mean
+            terms["data"] = self.data_loss(prediction, batch.target, *units)
             loss = loss + self.data_weight * terms["data"]
         total = loss * batch.weight
         if extra := batch.extra:

@@ -46,6 +46,8 @@ class Plan:
         self.recipe = recipe
         self._shared: dict[str, Source] = {}
         self.sources = {model: self._source(model) for model in recipe.models}
+        if recipe.sizes and all(isinstance(s, ProblemSource) for s in self.sources.values()):
+            raise InputError("a PDE problem has no training sizes: leave sizes out")
         self.networks = {model: self._network(model) for model in recipe.models}
         for model, source in self.sources.items():
             for rate in [None, *self.learning_rates(model)]:

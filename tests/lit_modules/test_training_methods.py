@@ -84,6 +84,8 @@ def test_the_data_losses_in_closed_form():
     assert DataLoss()(guess, truth, scale) == pytest.approx(1 / 12)
     assert DataLoss("mse", 2)(guess, truth, scale) == pytest.approx(1 / 12 + 2 / 8)
     assert DataLoss("relative-l2", 2)(guess, truth, scale) == pytest.approx(1 / 5 + 2 / 10**0.5)
+    shifted = DataLoss("relative-anomaly")(guess + 273, truth + 273, scale, 273)
+    assert shifted == pytest.approx(1 / 5)
     assert DataLoss("relative-l2")(guess, 0 * truth, scale) == 0
 
 

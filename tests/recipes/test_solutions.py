@@ -53,6 +53,7 @@ def test_a_users_problem_is_fitted_and_imported_only_when_they_name_it(fieldzoo)
         ("fit --model=siren --problem=helmholz --out=run", "did you mean 'helmholtz'"),
         ("fit --model=siren --problem=helmholtz --out=run --trainer.precision=bf16", "64-true"),
         ("fit --model=siren --data=STORE --out=run", "maps coordinates"),
+        ("run helmholtz --sizes=8", "no training sizes"),
         ("run helmholtz --data=STORE", "takes no --data"),
     ],
 )

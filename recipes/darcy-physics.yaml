@@ -16,14 +16,14 @@ learning_rates: [1e-2]
 networks:
   fno:
     init_args: &fno {width: 32, modes: 12, depth: 4}
-    base: {model: {init_args: {loss: relative-l2}}}
-  # Its data loss is the mean square, like the PDE's terms, so the two need no balancing.
+    base: {model: {init_args: {loss: relative-l2, gradient_weight: 1}}}
+  # The PDE's terms are squares: at an error of 1%, this weight gives them the data loss's slope.
   pino:
     class_path: fno
     init_args: *fno
     base:
-      model: {init_args: {pde_weight: 1}}
-      data: {init_args: {extra_inputs: 600}}
+      model: {init_args: {loss: relative-l2, gradient_weight: 1, pde_weight: 50}}
+      data: {init_args: {extra_inputs: 900}}
   # From here on, the training size counts inputs: no solution is seen.
   pde-only:
     class_path: fno
@@ -34,6 +34,7 @@ networks:
     class_path: fno
     init_args: {width: 16, modes: 8}
     dataset: {resolution: 43, solving_resolution: 127}
+    sizes: [400]
     base:
       model: {init_args: {data_weight: 0, pde_weight: 1, derivatives: finite-differences}}
       trainer: &short {max_steps: 600}

@@ -49,3 +49,12 @@ def claimed(folder: Path) -> Iterator[None]:
     with locked(folder / ".lock"):
         remove_leftovers(folder)
         yield
+
+
+@contextmanager
+def claimed_path(path: Path) -> Iterator[None]:
+    """Like `claimed`, for a store or file that may not exist yet. The lock lies beside it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.parent / f".{path.name}.lock"):
+        remove_leftovers(path.parent, path.name)
+        yield

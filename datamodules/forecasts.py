@@ -1,17 +1,17 @@
 """A model's predictions for a whole store, written a few samples at a time."""
 
-import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import xarray as xr
 
-from datamodules.console import progress_bars
+from datamodules.console import claimed_path, progress_bars
 from datamodules.store import COMPLETE, FORMAT_VERSION, VERSION_KEY, Store
 from datamodules.subset import READ_BYTES
 from datamodules.writer import CHECKSUM, UNOFFICIAL
 from zoo.errors import InputError
+from zoo.files import replacing
 
 
 def in_batches(
@@ -29,15 +29,16 @@ def write_predictions(parts: Iterable[xr.Dataset], out: Path, *, by: str) -> xr.
 
     The store appears whole or not at all.
     """
-    if out.exists():
-        raise InputError(f"{out} exists; choose another --out, or delete it")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch,
-        warnings.catch_warnings(),
-    ):
+    with claimed_path(out):
+        if out.exists():
+            raise InputError(f"{out} exists; choose another --out, or delete it")
+        with replacing(out) as partial:
+            return _append_all(parts, partial, by)
+
+
+def _append_all(parts: Iterable[xr.Dataset], partial: Path, by: str) -> xr.Dataset:
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=UNOFFICIAL)
-        partial = Path(scratch, "store")
         for index, part in enumerate(parts):
             part = part.drop_vars(COMPLETE, errors="ignore").drop_encoding()
             part.attrs = {VERSION_KEY: FORMAT_VERSION, "predicted_by": by}
@@ -55,5 +56,4 @@ def write_predictions(parts: Iterable[xr.Dataset], out: Path, *, by: str) -> xr.
                 if array.ndim > 1
             }
             part.to_zarr(partial, encoding=encoding, zarr_format=3)
-        partial.replace(out)
     return first

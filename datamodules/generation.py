@@ -17,7 +17,7 @@ import platformdirs
 import torch
 import zarr
 
-from datamodules.console import locked, progress_bars
+from datamodules.console import claimed_path, progress_bars
 from datamodules.devices import best_device, count_devices
 from datamodules.repair import discard_damage
 from datamodules.solvers import SOLVERS
@@ -26,7 +26,7 @@ from datamodules.store import FORMAT_VERSION, MOST_SAMPLES, READ_ERRORS, VERSION
 from datamodules.workers import Ended, Send, spread
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError, require_range, unknown
-from zoo.files import remove_leftovers, require_version, writing
+from zoo.files import require_version, writing
 
 FEWEST_BATCHES_PER_WORKER = 3
 """Less work than this does not repay the start of a process."""
@@ -88,9 +88,7 @@ class Generator:
         require_range("samples", samples, 1, MOST_SAMPLES)
         devices = count_devices(devices)
         path = Path(out).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(path.parent / f".{path.name}.lock"), writing(path):
-            remove_leftovers(path.parent, path.name)
+        with claimed_path(path), writing(path):
             writer = self._open(path, samples)
             missing = writer.missing(samples)
             for partial in path.rglob("*.partial"):  # zarr's, from a writer that was killed

@@ -169,6 +169,7 @@ class Simulations(lightning.LightningDataModule):
             longest = f"the longest {split} simulation of {subset.store.name}"
             require_frames(longest, subset.longest, self.history, self.horizon)
         tests = self.subsets["test"]
+        self._require_apart(tests)
         frames, static = tests.store.read(
             [tests.samples[tests.summary.lengths.index(tests.longest)]]
         )
@@ -275,6 +276,18 @@ class Simulations(lightning.LightningDataModule):
         if len(store) == 1 and self.store.in_pieces:
             store.cut(min(store.frames, self.store.frames))
         return store
+
+    def _require_apart(self, tests: Subset) -> None:
+        """A separate test store must not repeat what is learned from."""
+        if tests.store is self.store:
+            return
+        learned = {x for own in ("train", "validation") for x in self.subsets[own].summary.digests}
+        for sample, digest in zip(tests.samples, tests.summary.digests, strict=True):
+            if digest in learned:
+                raise InputError(
+                    f"sample {sample} of the test store, {tests.store.name}, is also trained or "
+                    f"validated on, in {self.store.name}: test on other simulations"
+                )
 
     def _held(self, subset: Subset) -> Subset:
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")

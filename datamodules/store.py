@@ -17,6 +17,7 @@ from datamodules import chunks
 from datamodules.opening import open_both, open_store
 from zoo import labelled, lazy, masks
 from zoo.conforming import conform
+from zoo.dimensions import MOST_LENGTH
 from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.files import require_version
@@ -29,7 +30,10 @@ FORMAT_VERSION = 1
 COMPLETE = "complete"
 """The coordinate that says, for each sample, whether all of it has been written."""
 
-MOST_SAMPLES = 10**7
+IMPORTED = "imported"
+"""The attribute that records the files and options of an import."""
+
+MOST_SAMPLES = MOST_LENGTH
 MOST_TRAJECTORY_BYTES = 16 * 2**30
 READ_ERRORS = (ValueError, KeyError, TypeError, OSError, RuntimeError)
 """What zarr and xarray raise for metadata that makes no sense."""
@@ -93,6 +97,7 @@ class Store:
             if fields is None:
                 self.dataset = understand(source, self.layout)
                 self.fields = labelled.describe(self.dataset)
+                self._require_one_reading(source)
             else:
                 self.dataset = conform(source, fields, self.layout, keep_last=keep_last).dataset
                 self.fields = labelled.served(self.dataset, fields, any_resolution=any_resolution)
@@ -153,6 +158,8 @@ class Store:
             message = fault.message(self._label(samples[fault.position]))
             if first := range(self.frames)[times].start:
                 message += f", counting from frame {first}; if it ends early, give a lower --after"
+            if self.generator is not None:
+                message += self._remedy()
             raise InputError(f"{self.name}: {message}")
         return chosen
 
@@ -179,16 +186,17 @@ class Store:
                     return chosen
                 if not (lost := chunks.first_lost(group, requests, chosen)):
                     return chosen
-                cause = (
-                    f"the chunk {self.name}/{lost} is missing; if it was never written because "
-                    f"it holds only the fill value, give the option `sparse`"
+                cause = f"the chunk {self.name}/{lost} is missing" + (
+                    self._remedy()
+                    or "; if it was never written because it holds only the fill value, give the "
+                    "option `sparse`"
                 )
             except MemoryError:
                 raise
             except Exception as error:  # Each codec and file system has errors of its own.
                 damaged = group is not None and chunks.first_damaged(group, dict(requests))
                 cause = f"{self.name}/{damaged} does not decode: " if damaged else ""
-                cause += str(error) or repr(error)
+                cause += (str(error) or repr(error)) + self._remedy()
         if len(samples) > 1:
             for sample in samples:
                 self._load([sample], times)  # raises at the damaged one
@@ -207,6 +215,29 @@ class Store:
         size = max(1, PROBE_BYTES // self._bytes(1))
         parts = (self._load(samples[start:][:size], slice(1)) for start in range(0, count, size))
         return [name for part in parts for name in masks.with_holes(part)]
+
+    def _remedy(self) -> str:
+        """The commands that make a store also mend it."""
+        if self._group is None:
+            return ""
+        if self.generator is not None:
+            return "; to mend the store, repeat the `generate` or `run` command that made it"
+        if IMPORTED in self.dataset.attrs:
+            return "; to mend the store, repeat the `import` command that made it"
+        return ""
+
+    def _require_one_reading(self, source: xr.Dataset) -> None:
+        """A model leaves frames as they are if their times are already its step apart."""
+        layout = self.layout
+        if not layout.time_step or (layout.time_stride or 1) == 1:
+            return
+        stored = understand(source, replace(layout, time_step=None, time_stride=None))
+        if labelled.steps_like(stored, self.fields):
+            raise InputError(
+                f"its own times already rise by `time_step` × `time_stride`, which is "
+                f"{self.fields.time_step:g}, so a model would take its frames for thinned ones: "
+                f"leave `time_step` out, or give both options to `fieldzoo import`"
+            )
 
     def _label(self, sample: int) -> str:
         if self.in_pieces:

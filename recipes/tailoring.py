@@ -143,7 +143,8 @@ def _account(recipe: Recipe, store: Store, data: Simulations) -> str:
         "split": counts + ", drawn anew for each seed" * recipe.folds,
         "task": data.task.name + f" from {data.history} frames" * bool(data.history),
         "models": ", ".join(recipe.models),
-        "sizes": ", ".join(map(str, recipe.sizes)),
+        "sizes": ", ".join(map(str, recipe.sizes))
+        + " pieces, which the answer counts as simulations" * data.store.in_pieces,
     }
     own = (f"{label:<12}{text}" for label, text in lines.items())
     return "\n".join([summary(store.dataset, store.fields), *own])

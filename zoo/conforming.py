@@ -8,7 +8,7 @@ from zoo import dimensions, labelled
 from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.layout import Layout, find
-from zoo.understanding import assembled, prepared
+from zoo.understanding import assembled, prepared, selectable
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class Conformed:
         return result.assign_coords({a: b for a, b in single.items() if a not in result.dims})
 
     def restored(self, result: xr.Dataset) -> xr.Dataset:
-        """Also with the dimensions in the given order."""
+        """Also with the dimensions in the given order, and longitudes as they were counted."""
         result = self.renamed(result)
+        if (lon := self.names.get("lon")) in self.given.coords and lon in result.dims:
+            result = result.assign_coords({lon: self.given.variables[lon]})
         widest = max(self.given.data_vars.values(), key=lambda array: array.ndim)
         order = [dim for dim in widest.dims if dim in result.dims]
         return result.transpose(*order) if len(order) == len(result.dims) else result
@@ -81,11 +83,11 @@ def conform(
 def _applicable(layout: Layout, given: xr.Dataset, fields: Fields) -> Layout:
     """What decides the variables is in the fields already."""
     dims = given.dims
-    select = layout.select or {}
+    select, places = layout.select or {}, selectable(given)
     return Layout(
         ignore=[name for name in layout.ignore or () if find(name, given.variables)],
         sample=find(layout.sample or "", dims),
         time=find(layout.time or "", dims),
         grid=[axis for axis in fields.dimensions if dimensions.lookup(axis, dims)],
-        select={dim: place for dim, place in select.items() if dimensions.lookup(dim, dims)},
+        select={dim: place for dim, place in select.items() if dimensions.lookup(dim, places)},
     )

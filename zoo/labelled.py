@@ -13,7 +13,16 @@ from zoo import masks
 from zoo.errors import InputError
 from zoo.fields import MASK, Axis, Fields, Role, Variable
 
-SECONDS = {"s": 1, "second": 1, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400}
+SPELLINGS = {
+    1e-9: "ns nanosecond",
+    1e-6: "us microsecond",
+    1e-3: "ms millisecond",
+    1: "s sec second",
+    60: "min minute",
+    3600: "h hr hour",
+    86400: "d day",
+}
+SECONDS = {name: seconds for seconds, names in SPELLINGS.items() for name in names.split()}
 TOLERANCE = 1e-3
 """Steps in time or space that differ by less than this fraction are equal."""
 
@@ -44,7 +53,10 @@ def describe(dataset: xr.Dataset) -> Fields:
     )
     step, units = (0.0, "") if steady else _time_step(dataset)
     if step is None:
-        raise InputError("'time' has one frame, so there is no step to learn")
+        raise InputError(
+            "'time' has one frame, so there is no step to learn; for a steady problem, take that "
+            "frame with the option `select`"
+        )
     return Fields(variables, tuple(_axis(dataset, name) for name in grid), step, units)
 
 
@@ -107,9 +119,11 @@ def served(dataset: xr.Dataset, fields: Fields, *, any_resolution: bool = False)
 
 def steps_like(dataset: xr.Dataset, fields: Fields) -> bool:
     """Whether the dataset's time coordinate rises by the fields' step."""
+    if "time" not in dataset.coords or not _is_clock(dataset["time"]):
+        return False
     steps, units = _steps(dataset)
     expected = _converted(fields.time_step, fields.time_units, units)
-    return "time" in dataset.coords and np.allclose(steps, expected, 2 * TOLERANCE, atol=0)
+    return np.allclose(steps, expected, 2 * TOLERANCE, atol=0)
 
 
 def retimed(
@@ -271,17 +285,21 @@ def _axis(dataset: xr.Dataset, name: str) -> Axis:
     )
 
 
+def _is_clock(time: xr.DataArray) -> bool:
+    """Whether it holds numbers, durations or dates of some calendar."""
+    return time.dtype.kind in "fiumM" or all(hasattr(date, "timetuple") for date in time.values)
+
+
 def _steps(dataset: xr.Dataset) -> tuple[np.ndarray, str]:
     """The times between frames, and their units."""
     time = dataset["time"]
-    dated = time.dtype.kind == "O" and all(hasattr(date, "timetuple") for date in time.values)
-    if time.dtype.kind in "mM" or dated:
-        return np.diff(time.values).astype("timedelta64[ns]") / np.timedelta64(1, "s"), "s"
-    if time.dtype.kind not in "fiu":
+    if not _is_clock(time):
         raise InputError(
             f"'time' holds {time.dtype} values, neither numbers nor dates: give the option "
             f"`time_step`"
         )
+    if time.dtype.kind in "mMO":
+        return np.diff(time.values).astype("timedelta64[ns]") / np.timedelta64(1, "s"), "s"
     return np.diff(time.values), str(time.attrs.get("units", "")).split(" since ")[0]
 
 
@@ -301,11 +319,16 @@ def _time_step(dataset: xr.Dataset) -> tuple[float | None, str]:
 
 
 def _converted(duration: float, units: str, target: str) -> float:
-    """A duration in the target's units, where both are known; else the number as it is."""
+    """A duration in the target's units, where both are stated; else the number as it is."""
     source, goal = (
-        SECONDS.get(name, SECONDS.get(name.lower().removesuffix("s"))) for name in (units, target)
+        name if name in SECONDS else name.removesuffix("s")
+        for name in (units.lower(), target.lower())
     )
-    return duration * source / goal if source and goal else duration
+    if not (source and goal) or source == goal:
+        return duration
+    if source not in SECONDS or goal not in SECONDS:
+        raise InputError(f"the model takes 'time' in {units!r}, not in {target!r}")
+    return duration * SECONDS[source] / SECONDS[goal]
 
 
 def _dims(labelled: xr.Dataset | xr.DataArray) -> str:

@@ -17,10 +17,10 @@ Where = dict[str, Any]
 
 
 def arranged(variable: xr.Variable, sizes: Mapping[str, int]) -> xr.Variable:
-    """With these dimensions in this order. Those that it lacks have length one."""
+    """With these dimensions in this order. It is repeated along those that it lacks."""
     if variable.dims == tuple(sizes):
         return variable
-    return _view(variable, sizes, partial(_read, variable))
+    return _view(variable, sizes, partial(_read_repeated, variable, sizes))
 
 
 def zero_filled(variable: xr.Variable) -> xr.Variable:
@@ -36,21 +36,22 @@ def in_pieces(variable: xr.Variable, frames: int) -> xr.Variable:
     return _view(variable, sizes, partial(_read_pieces, variable[0], frames))
 
 
-def _read(variable: xr.Variable, where: Where) -> np.ndarray:
+def _read_repeated(variable: xr.Variable, sizes: Mapping[str, int], where: Where) -> np.ndarray:
     part = variable.isel(where, missing_dims="ignore").compute()
-    added = {name: len(np.ones(1)[key]) for name, key in where.items() if name not in part.dims}
+    lacking = [name for name in where if name not in part.dims]
+    added = {name: len(np.arange(sizes[name])[where[name]]) for name in lacking}
     return part.set_dims(added | dict(part.sizes)).transpose(*where).values
 
 
 def _read_zero_filled(variable: xr.Variable, where: Where) -> np.ndarray:
-    values = _read(variable, where)
+    values = variable.isel(where).values
     return np.where(np.isnan(values), 0, values)
 
 
 def _read_pieces(variable: xr.Variable, frames: int, where: Where) -> np.ndarray:
     pieces = np.arange(variable.sizes["time"] // frames)[where.pop("sample")]
     times = frames * pieces[:, None] + np.arange(frames)[where["time"]]
-    values = _read(variable, where | {"time": times.ravel()})
+    values = variable.isel(where | {"time": times.ravel()}).values
     return values.reshape(*times.shape, *values.shape[1:])
 
 

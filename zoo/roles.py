@@ -33,7 +33,9 @@ def chosen_variables(
             f"option `time`, or name a steady problem's solution ({', '.join(fields)}) as `targets`"
         )
     if layout.inputs is None:
-        inputs = [name for name in fields if name not in moving] + _swept(dataset, names)
+        # Of several solutions, one that is not asked for must not give the others away.
+        solutions = [*moving, *marked] if set(targets) & set(marked) else moving
+        inputs = [name for name in fields if name not in solutions] + _swept(dataset, names)
     for name in inputs:
         if name in moving and name not in targets:
             raise InputError(
@@ -43,7 +45,15 @@ def chosen_variables(
     if (still := [name for name in targets if name not in moving]) and still != targets:
         raise InputError(f"{still[0]!r} does not move, and the other `targets` do")
     kept = [name for name in dict.fromkeys([*fields, *inputs]) if name in (*inputs, *targets)]
-    return {name: dataset.variables[name].to_base_variable() for name in kept}, targets
+    variables = {name: dataset.variables[name].to_base_variable() for name in kept}
+    sample = next((dim for dim, name in names.items() if name == "sample"), None)
+    varying = [name for name in kept if variables[name].sizes.get(sample, 1) > 1]
+    if varying and not set(varying) & set(targets):
+        raise InputError(
+            f"{varying[0]!r} has the dimension {sample!r} and {targets[0]!r} has not, so all "
+            f"samples would be one simulation: leave {varying[0]!r} out with the option `ignore`"
+        )
+    return variables, targets
 
 
 def _swept(dataset: xr.Dataset, names: dict[str, str]) -> list[str]:

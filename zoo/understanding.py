@@ -91,6 +91,8 @@ def assembled(
         if set(array.dims) <= used and name not in variables
         if name in names or name not in order
     }
+    if "lon" in grid and "lon" in coords:
+        coords["lon"] = _unwrapped(coords["lon"])
     _mark_boundaries(coords, {name: sizes[name] for name in grid}, names, layout)
     canonical = xr.Dataset(arrays, coords, dataset.attrs)
     if "sample" not in canonical.dims:
@@ -119,10 +121,15 @@ def unpacked(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
+def selectable(dataset: xr.Dataset) -> list[Hashable]:
+    """The dimensions, and those of which one place has been taken already."""
+    return [*dataset.dims, *(name for name, array in dataset.coords.items() if not array.ndim)]
+
+
 def _selected(dataset: xr.Dataset, select: Mapping[str, int | float | str]) -> xr.Dataset:
     for name, wanted in select.items():
-        dim = dimensions.resolve("dimension to select along", name, dataset.dims)
-        labels = dataset[dim].values
+        dim = dimensions.resolve("dimension to select along", name, selectable(dataset))
+        labels = np.atleast_1d(dataset[dim].values)
         if labels.dtype.kind in "fiu" and not isinstance(wanted, str):
             places = np.flatnonzero(np.isclose(labels, wanted, rtol=1e-6, atol=0))
         else:
@@ -130,7 +137,7 @@ def _selected(dataset: xr.Dataset, select: Mapping[str, int | float | str]) -> x
         if not len(places):
             held = ", ".join(map(str, labels[:20])) + ", …" * (len(labels) > 20)
             raise InputError(f"{dim!r} has no {wanted!r} to select; it has {held}")
-        dataset = dataset.isel({dim: int(places[0])}, drop=True)
+        dataset = dataset.isel({dim: int(places[0])}, drop=True, missing_dims="ignore")
     return dataset
 
 
@@ -150,11 +157,20 @@ def _bookkeeping(dataset: xr.Dataset) -> list[Hashable]:
 
 
 def _with_coordinate(dataset: xr.Dataset, dim: str, name: str) -> xr.Dataset:
-    """A variable like x(nx) or t(sample, step) becomes the coordinate of its dimension."""
-    if dim in dataset.coords or name == "sample":
+    """A variable like x(nx) or t(sample, step) becomes the coordinate of its dimension.
+
+    It also takes the place of one that only counts, as time(step) does of the numbers of steps.
+    """
+    if name == "sample":
         return dataset
-    for other, array in dataset.variables.items():
-        if dimensions.usual_name(other) != name or dim not in array.dims or array.ndim > 2:
+    others = [str(other) for other in dataset.variables if dimensions.usual_name(other) == name]
+    if dim in dataset.coords:
+        counts = dataset[dim].dtype.kind in "iu" and "units" not in dataset[dim].attrs
+        plain = [x for x in others if x.casefold() == name or (x, dataset[x].ndim) == ("t", 1)]
+        others = plain if counts and dim not in plain else []
+    for other in others:
+        array = dataset.variables[other]
+        if dim not in array.dims or array.ndim > 2:
             continue
         if array.ndim == 2 and (name != "time" or other == "T"):
             continue
@@ -170,6 +186,19 @@ def _with_coordinate(dataset: xr.Dataset, dim: str, name: str) -> xr.Dataset:
     return dataset
 
 
+def _unwrapped(lon: xr.Variable) -> xr.Variable:
+    """Longitudes like 355, 0, 5 as -5, 0, 5, so that sorting does not cut the region in two."""
+    if lon.dtype.kind not in "fiu" or lon.size < 3:
+        return lon
+    degrees = lon.values.astype(float)
+    rising = np.sort(degrees)
+    *inner, seam = gaps = np.diff(rising, append=rising[0] + 360)
+    if not (seam > 0 and max(inner) > 2 * np.sort(gaps)[-2]):
+        return lon
+    west = degrees > rising[np.argmax(inner)]
+    return lon.copy(data=degrees - 360 * west + 360 * (rising[-1] <= 180))
+
+
 def _unstacked(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     """A variable for each place along a dimension that lists quantities."""
     if dataset.sizes[dim] > 1024:
@@ -178,6 +207,9 @@ def _unstacked(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     labels = dataset[dim].values.astype(str)
     plain = len(stacked) == 1 and all(len(label) > 1 or label in "uvwhp" for label in labels)
     plain = plain and dataset[dim].dtype.kind in "OSUT"
+    plain = plain and not set(labels) & (set(dataset.variables) - set(stacked))
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{dim!r} lists quantities, and repeats a label: give each its own")
     parts = {
         str(label) if plain else f"{name}_{label}": dataset.variables[name].isel({dim: index})
         for name in stacked
@@ -195,7 +227,7 @@ def _renamed(variable: xr.Variable, names: dict[str, str]) -> xr.Variable:
 def _mark_vectors(arrays: Variables, grid: list[str], layout: Layout, *, guess: bool) -> None:
     found: vectors.Components = {}
     if layout.vectors is not None:
-        found = vectors.stated(layout.vectors, list(arrays), grid)
+        found = vectors.stated(layout.vectors, list(arrays), grid, ordered=bool(layout.grid))
     elif guess and not any("vector" in array.attrs for array in arrays.values()):
         found = vectors.guessed(arrays, grid)
     for name, array in arrays.items():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
+from zoo.dimensions import SPATIAL, grid_order
 from zoo.errors import InputError
 from zoo.layout import find, require
 
@@ -15,10 +16,22 @@ SPELLINGS = (("x", "y", "z"), ("u", "v", "w"), ("eastward", "northward", "upward
 
 
 def stated(
-    vectors: Mapping[str, Sequence[str]], variables: Sequence[str], grid: Sequence[str]
+    vectors: Mapping[str, Sequence[str]],
+    variables: Sequence[str],
+    grid: Sequence[str],
+    *,
+    ordered: bool,
 ) -> Components:
+    """The first component lies along x. Under unusual names, that is an `ordered` grid's last."""
+    strange = [axis for axis in grid if axis not in SPATIAL]
+    grid = grid if strange else grid_order(grid)
     found = {}
     for vector, parts in vectors.items():
+        if strange and len(grid) > 1 and not ordered:
+            raise InputError(
+                f"it is not known which component of {vector!r} lies along {strange[0]!r}: list "
+                f"the axes ({', '.join(grid)}) as the option `grid`, the first component's last"
+            )
         if len(parts) > len(grid):
             raise InputError(
                 f"the vector {vector!r} has {len(parts)} components on a grid of {len(grid)} "

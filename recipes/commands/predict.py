@@ -14,6 +14,7 @@ from datamodules.store import MOST_TRAJECTORY_BYTES, Store
 from recipes.networks import load_model
 from zoo import Operator, Solution, Stepper
 from zoo.errors import InputError, require_range
+from zoo.files import replacing
 
 STEPS = 5
 
@@ -70,7 +71,8 @@ def _forecast(model: Stepper, options: Namespace) -> int:
 
         truth = store.dataset.isel(sample=0, time=slice(after, after + steps))
         options.animate.parent.mkdir(parents=True, exist_ok=True)
-        options.animate.write_bytes(forecast_gif(first, truth, store.fields))
+        with replacing(options.animate) as partial:
+            partial.write_bytes(forecast_gif(first, truth, store.fields))
         print(options.animate)
     return 0
 

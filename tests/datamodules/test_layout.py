@@ -68,6 +68,12 @@ VARIANTS = {
         t=(DIMS[:2], np.tile(np.arange(5.0), (4, 1)))
     ),
     "bookkeeping": bookkeeping,
+    "longitudes across the meridian": lambda data: data.rename(x="lon").assign_coords(
+        lon=[350, 355, 0, 5, 10, 15]
+    ),
+    "longitudes across the date line": lambda data: data.rename(x="lon").assign_coords(
+        lon=[170.0, 175, -180, -175, -170, -165]
+    ),
     "a parameter as a coordinate": lambda data: data.set_coords("nu"),
     "components in one array": stacked,
 }
@@ -138,6 +144,68 @@ def test_longitude_is_periodic_if_it_closes_the_circle(step, boundary):
     assert Store(data, layout=Layout(periodic="Y")).fields.boundaries == ("periodic", "closed")
 
 
+def test_a_globe_that_starts_at_another_longitude_is_only_sorted():
+    data = plain().rename(x="lon").assign_coords(lon=[0, 60, 120, -180, -120, -60])
+    axis = Store(data).fields.axes[1]
+    assert (axis.coordinates, axis.boundary) == (tuple(range(-180, 180, 60)), "periodic")
+
+
+def test_a_moving_variable_that_all_samples_share_is_in_each():
+    data = plain().assign(heat=plain().heat.isel(sample=1))
+    frames = Store(data).read([3, 0]).frames
+    np.testing.assert_array_equal(frames[:, :, 0], VALUES[0, [1, 1]])
+    np.testing.assert_array_equal(understand(data).heat[1:], VALUES[0, [1, 1, 1]])
+
+
+@pytest.mark.parametrize("name", ["time", "t"])
+def test_times_win_over_the_numbers_of_the_steps(name):
+    data = plain().rename(time="step").assign_coords(step=range(5))
+    assert Store(data.assign_coords({name: ("step", np.arange(5) / 4)})).fields.time_step == 0.25
+    with pytest.raises(InputError, match="even steps"):
+        Store(data.assign_coords({name: ("step", np.arange(5.0) ** 2)}))
+
+
+@pytest.mark.parametrize(
+    ("names", "grid", "axes"),
+    [({}, "x,y", ["x", "y"]), ({"y": "row", "x": "col"}, "row,col", ["col", "row"])],
+)
+def test_a_stated_vector_starts_along_x(names, grid, axes):
+    store = Store(plain().rename(names), layout=Layout(grid=grid, vectors={"flow": "u,v"}))
+    assert [each.axis for each in store.fields.moving[1:]] == axes
+
+
+def test_a_label_does_not_replace_a_variable():
+    data = stacked(plain()).assign_coords(component=["heat", "salt"])
+    names = [each.name for each in Store(data).fields.moving]
+    assert names == ["heat", "wind_heat", "wind_salt"]
+
+
+def test_a_solution_that_is_not_asked_for_is_no_input():
+    data = understand(plain().isel(time=0), Layout(targets="u,v"))
+    for targets, inputs in [("u", "floor heat nu"), ("heat", "floor nu u v")]:
+        fields = Store(data, layout=Layout(targets=targets)).fields
+        assert [each.name for each in fields.static] == inputs.split()
+
+
+def timed(step, units):
+    return plain().assign_coords(time=("time", step * np.arange(5), {"units": units}))
+
+
+def test_time_in_other_units_is_converted_or_refused():
+    fields = Store(timed(2, "s")).fields
+    assert Store(timed(2000, "milliseconds since 2020-01-01"), fields=fields).frames == 5
+    with pytest.raises(InputError, match="steps by 2 s, and the data's frames are 2 ms apart"):
+        Store(timed(2, "ms"), fields=fields)
+    with pytest.raises(InputError, match="'time' in 's', not in 'years'"):
+        Store(timed(2, "years"), fields=fields)
+
+
+def test_a_stated_step_also_serves_other_data_with_times_in_words():
+    data = plain().assign_coords(time=["Jan", "Feb", "Mar", "Apr", "May"])
+    store = Store(data, layout=Layout(time_step=30))
+    assert_is_plain(Store(data, layout=store.layout, fields=store.fields))
+
+
 def test_dates_of_any_calendar_give_the_step():
     dates = [datetime.datetime(3000, 1, 1) + datetime.timedelta(hours=6 * n) for n in range(5)]
     data = plain().assign_coords(time=xr.Variable("time", np.array(dates, object), fastpath=True))
@@ -198,6 +266,12 @@ def test_the_summary_says_what_was_understood():
         (lambda d: d, {"targets": "haet"}, "did you mean 'heat'"),
         (lambda d: d, {"targets": "heat", "inputs": "u"}, "'u' moves.*`targets`"),
         (lambda d: d, {"select": {"y": 7}}, "no 7 to select; it has 0.0, 1.0, 2.0"),
+        (lambda d: d.assign_coords(lev=500), {"select": {"level": 850}}, "no 850 .* it has 500"),
+        (lambda d: d.isel(sample=0).assign(nu=d.nu), {}, "'nu'.*one simulation.*`ignore`"),
+        (lambda d: d.rename(y="r"), {"vectors": {"flow": "u,v"}}, "'flow'.*'r'.*`grid`"),
+        (lambda d: d, {"time_step": 3, "time_stride": 2}, "already rise by.*which is 6"),
+        (lambda d: d.isel(time=[0]), {}, "one frame.*`select`"),
+        (lambda d: stacked(d).assign_coords(component=["x", "x"]), {}, "repeats a label"),
         (lambda d: d, {"time_stride": 0}, "time_stride must be at least 1"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 import torch
 import xarray as xr
 
-from datamodules import Simulations, Store, subset
+from datamodules import Simulations, Store, generate, subset
 from datamodules.layout import Layout
 from zoo import InputError
 
@@ -54,6 +54,16 @@ def test_a_cut_chunk_is_named(tmp_path, zarr_format, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:10])
     with pytest.raises(InputError, match=f"sample 3 .*{name} does not decode"):
         Store(tmp_path).read(range(4))
+
+
+@pytest.mark.parametrize("lost", [[], ["pressure"], ["pressure", "permeability"]])
+def test_damage_to_a_generated_store_says_to_generate_again(tmp_path, lost):
+    path = generate("darcy", tmp_path / "a.zarr", samples=2, resolution=8)
+    (path / "pressure/c/0/0/0").write_bytes(b"cut short")
+    for name in lost:
+        (path / name / "c/0/0/0").unlink()
+    with pytest.raises(InputError, match=r"sample 0 .*repeat the `generate`"):
+        Store(path).read([0])
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):

@@ -5,8 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from torch import nn
 
 import zoo
+from datamodules import Simulations
 from recipes import results, verdict
 from recipes.config import data_section
 from recipes.plan import Plan
@@ -25,7 +27,8 @@ def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo
     options = ["--data.targets=heat", "--data.time_stride=2", "--data.periodic=[x]"]
     options += ["--data.select.level=850"]
     small = ["--model=resnet", "--network.width=2", "--steps=2", "--wandb=off"]
-    fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small)
+    said = fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small).err
+    assert "y closed, x periodic" in said
     model = zoo.load("run")
     assert [each.name for each in model.fields.moving] == ["heat"]
     assert (model.fields.time_step, model.fields.boundaries) == (12, ("closed", "periodic"))
@@ -39,8 +42,28 @@ def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo
     np.testing.assert_array_equal(expected.heat[0].isnull(), long.floor >= 1)
     theirs = expected.rename(OTHER).transpose("nx", "Step", "Y").isel(Y=slice(None, None, -1))
     xr.testing.assert_allclose(model.predict(other, steps=2), theirs)
+    with pytest.raises(zoo.InputError, match="no 850 to select; it has 500"):
+        model.predict(long.assign_coords(lev=500))
+    Path(".partial-0123abcd-next.zarr").mkdir()  # as a killed command leaves it
     fieldzoo("predict", "run", "--data=other.zarr", "--out=next.zarr", "--steps=2")
     xr.testing.assert_allclose(xr.open_zarr("next.zarr").heat[0].sortby("y"), expected.heat)
+    assert not list(Path().glob(".partial-*"))
+
+
+def test_a_forecast_counts_longitudes_as_its_data_does(waves):
+    region = waves().rename(x="lon").assign_coords(lon=np.arange(-15, 25, 5))
+    model = Simulations(region, vectors={}).model(nn.Conv2d, kernel_size=3, padding=1)
+
+    def eastward(data):
+        return data.assign_coords(lon=data.lon % 360).sortby("lon")
+
+    xr.testing.assert_allclose(model.predict(eastward(region)), eastward(model.predict(region)))
+
+
+def test_a_test_store_must_not_repeat_what_is_learned_from(waves):
+    tests = xr.concat([waves(seed=1).assign(floor=waves().floor), waves()], "sample", "minimal")
+    with pytest.raises(zoo.InputError, match=r"sample 20 of the test store.* also trained"):
+        Simulations(waves(), test_store=tests).model(nn.Conv2d, kernel_size=1)
 
 
 def plan_for(data, path, scale="quick", **changes):

@@ -36,6 +36,5 @@ scales:
   laptop:
     models: [fourier, fourier-raw, modified-fourier, modified-fourier-raw, highway-fourier,
              highway-fourier-raw, siren, siren-raw, dgm, dgm-raw]
-    seeds: [0, 1]
     base:
-      trainer: {max_steps: 200}
+      trainer: {max_steps: 500}

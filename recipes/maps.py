@@ -1,6 +1,7 @@
 """Pictures of rollouts: the truth, predictions and their errors, step by step."""
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -17,6 +18,7 @@ STYLE: Any = {"text.parse_math": False, "font.size": 9}
 
 MOST_VARIABLES = 8
 INCHES = 12.0
+LINES_HEIGHT = 4.2
 LEFT, RIGHT, TOP, BOTTOM = 1.25, 0.95, 0.35, 0.3
 
 
@@ -41,6 +43,8 @@ def maps_height(rollouts: Mapping[str, Rollout], inches: float = INCHES) -> floa
     first = next(iter(rollouts.values()))
     if first.particles:
         return len(rollouts) * (TOP + min(3.0, inches / len(first.truth)))
+    if first.truth.ndim == 3:
+        return LINES_HEIGHT
     steps, rows, columns = plane(first.truth[:, 0]).shape
     row = np.clip((inches - LEFT - RIGHT) / steps * rows / columns, 0.5, 1.3)
     return TOP + BOTTOM + (1 + (first.inputs is not None) + 2 * len(rollouts)) * float(row)
@@ -52,6 +56,9 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
     if first.particles:
         guesses = {name: rollout.prediction[:, variable] for name, rollout in rollouts.items()}
         objects.draw_steps(figure, first.truth[:, variable], guesses)
+        return
+    if first.truth.ndim == 3:
+        _draw_lines(figure, rollouts, variable)
         return
     truth = plane(first.truth[:, variable])
     guesses = {name: plane(rollout.prediction[:, variable]) for name, rollout in rollouts.items()}
@@ -67,7 +74,7 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
     width, height = np.divide(figure.bbox.size, figure.dpi)
     steps, lines, columns = truth.shape
     pitch = (height - TOP - BOTTOM) / len(rows)
-    across = min(width - LEFT - RIGHT, steps * pitch * columns / lines if lines > 1 else width)
+    across = min(width - LEFT - RIGHT, steps * pitch * columns / lines)
     left = LEFT + (width - LEFT - RIGHT - across) / 2
     box = (left / width, BOTTOM / height, across / width, pitch * len(rows) / height)
     axes = figure.add_axes(box, frame_on=False, xlim=(0, steps), ylim=(len(rows), 0))
@@ -78,7 +85,7 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
             images[row] = axes.imshow(frame, extent=extent, origin="lower", aspect="auto", **scale)
     axes.set(xlim=(0, steps), ylim=(len(rows), 0))
     axes.set_xticks(np.arange(steps) + 0.5, [f"{column} {step + 1}" for step in range(steps)])
-    axes.set_yticks(np.arange(len(rows)) + 0.5, [name for name, _, _ in rows])
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [fill(name, 16) for name, _, _ in rows])
     axes.tick_params(length=0)
     units = f" ({first.units[variable]})" if first.units[variable] else ""
     where = "in test samples" if top else "over the rollout of a test trajectory"
@@ -88,6 +95,26 @@ def draw_maps(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], varia
             (1 + 0.1 / across, 1 - (row + 0.1 + span) / len(rows), 0.12 / across, span / len(rows))
         )
         figure.colorbar(images[row], cax=bar)
+
+
+def _draw_lines(figure: Figure | SubFigure, rollouts: Mapping[str, Rollout], variable: int) -> None:
+    """For one grid axis: a column for each step or sample, with values above and errors below."""
+    first = next(iter(rollouts.values()))
+    frame = {"left": 0.08, "right": 0.98, "top": 0.86, "bottom": 0.08}
+    panels = figure.subplots(
+        2, len(first.truth), sharex=True, sharey="row", squeeze=False, gridspec_kw=frame
+    )
+    for step, (above, below) in enumerate(panels.T):
+        truth = first.truth[step, variable]
+        above.plot(truth, color="0.75", linewidth=4, label="truth")
+        for index, (name, rollout) in enumerate(rollouts.items()):
+            guess = rollout.prediction[step, variable]
+            above.plot(guess, color=f"C{index}", linewidth=1, label=name)
+            below.plot(guess - truth, color=f"C{index}", linewidth=1)
+        above.set_title(f"{'step' if first.inputs is None else 'sample'} {step + 1}")
+    panels[0, 0].set_ylabel(first.names[variable])
+    panels[1, 0].set_ylabel("error")
+    figure.legend(handles=panels[0, 0].get_lines(), loc="upper center", ncols=6, frameon=False)
 
 
 def maps_figure(rollouts: Mapping[str, Rollout], variable: int) -> Figure:

@@ -57,8 +57,10 @@ def heading(table: pd.DataFrame) -> tuple[str, str]:
 
     title = ", ".join(filter(None, [said("recipe"), said("scale") and f"{said('scale')} scale"]))
     seeds = trained.seed.nunique()
+    unequal = said("protocol") == "equal steps" and trained.steps.nunique() > 1
+    length = f"{span('steps')} steps"
     facts = [
-        f"{said('protocol')} ({span('steps')} steps)".strip(),
+        f"{length}, by model" if unequal else f"{said('protocol')} ({length})".strip(),
         f"{span('parameters')} parameters",
         "one seed" if seeds == 1 else f"bands span {seeds} seeds",
     ]

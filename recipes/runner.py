@@ -194,10 +194,15 @@ class Runner:
         table = pd.DataFrame(rows).assign(**self.labels, experiment=self.experiment)
         path = self.out / results.TABLE
         if path.exists():
-            earlier = results.read_table(path)
-            earlier = earlier[earlier.experiment == self.experiment]
+            stored = results.read_table(path)
+            earlier = stored[stored.experiment == self.experiment]
             tested = earlier.benchmark.isin(table.benchmark) | ~earlier.problem.isin(table.problem)
             valid = [self._still_valid(row) for row in earlier[tested].to_dict("records")]
+            if dropped := len(stored) - sum(valid):
+                console.print(
+                    f"{path}: dropping {dropped} rows of other data, settings or code; their runs "
+                    f"stay in {self.out / 'runs'}"
+                )
             table = pd.concat([earlier[tested].loc[valid], table])
         table = results.ordered(table.drop_duplicates(["problem", *results.KEY], keep="last"))
         results.write_table(table, path)

@@ -90,12 +90,18 @@ def lookup(name: str, dims: Iterable[object]) -> str | None:
     return find(name, dims) or next(alike, None)
 
 
+def is_dated(array: xr.Variable) -> bool:
+    """Whether it holds dates, decoded or not."""
+    counted = re.match(r"\w+ since -?\d", str(array.attrs.get("units", "")))
+    return array.dtype.kind == "M" or bool(counted)
+
+
 def _guess(dataset: xr.Dataset, name: str) -> str | None:
     if (usual := usual_name(name)) or name not in dataset.coords:
         return usual
     array = dataset.variables[name]
     units = str(array.attrs.get("units", ""))
-    if array.dtype.kind in "mM" or " since " in units:
+    if array.dtype.kind == "m" or is_dated(array):
         return "time"
     by_units = {"degrees_north": "lat", "degrees_east": "lon"}.get(units)
     return by_units or usual_name(array.attrs.get("standard_name") or array.attrs.get("axis"))

@@ -123,7 +123,7 @@ def steps_like(dataset: xr.Dataset, fields: Fields) -> bool:
         return False
     steps, units = _steps(dataset)
     expected = _converted(fields.time_step, fields.time_units, units)
-    return np.allclose(steps, expected, 2 * TOLERANCE, atol=0)
+    return np.allclose(steps, expected, 2 * TOLERANCE, _rounding(dataset, expected))
 
 
 def retimed(
@@ -256,7 +256,10 @@ def _respaced(axis: Axis, dataset: xr.Dataset) -> Axis:
 
 def _role(array: xr.DataArray, grid: list[str]) -> Role:
     if array.dtype.kind not in "fiub":
-        raise InputError(f"{array.name!r} holds {array.dtype} values, not real numbers")
+        raise InputError(
+            f"{array.name!r} holds {array.dtype} values, not real numbers: leave it out with the "
+            f"option `ignore`"
+        )
     dims = set(array.dims) - {"sample"}
     if dims == {"time", *grid}:
         return "moving"
@@ -308,14 +311,28 @@ def _time_step(dataset: xr.Dataset) -> tuple[float | None, str]:
     steps, units = _steps(dataset)
     if not len(steps):
         return None, units
-    if not (steps.min() > 0 and np.allclose(steps, steps.mean(), TOLERANCE, atol=0)):
+    if steps.max() < 0:
+        raise InputError(
+            "'time' falls: sort it, or give the option `time_step` to take the frames in the "
+            "order in which they are stored"
+        )
+    step = float(steps.mean())
+    if not (steps.min() > 0 and np.allclose(steps, step, TOLERANCE, _rounding(dataset, step))):
         worst = np.abs(steps - np.nanmedian(steps)).argmax()
         raise InputError(
             f"'time' must rise in even steps, and its steps range from {steps.min():g} to "
             f"{steps.max():g} (see frame {worst + 1}): resample it, or give the option "
             f"`time_step` to take them as even"
         )
-    return float(steps.mean()), units
+    return step, units
+
+
+def _rounding(dataset: xr.Dataset, step: float) -> float:
+    """By how much a step may be off, if the times have been through float32."""
+    times = dataset["time"].values
+    if times.dtype.kind != "f" or (times != times.astype("float32")).any():
+        return 0.0
+    return min(step / 10, 2 * float(np.spacing(np.abs(times).max().astype("float32"))))
 
 
 def _converted(duration: float, units: str, target: str) -> float:

@@ -26,7 +26,7 @@ class Layout:
         time: The dimension that counts the frames.
         grid: The dimensions of the grid, the slowest first and x last.
         vectors: Each vector's components, x first, as in {wind: [u, v]}. With {} there are none.
-        periodic: The periodic axes. All others are then closed.
+        periodic: The periodic axes, or "none". All others are then closed.
         select: The one coordinate to take along a dimension, as in {level: 850}; a position, if
             the dimension has no coordinates.
         time_stride: Take every so-manyth frame.
@@ -52,6 +52,8 @@ class Layout:
     sparse: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.periodic == "none":
+            object.__setattr__(self, "periodic", ())
         for option in ("inputs", "targets", "ignore", "grid", "periodic", "masked"):
             if (names := getattr(self, option)) is not None:
                 object.__setattr__(self, option, _listed(names))

@@ -7,6 +7,9 @@ import xarray as xr
 
 from zoo.fields import Fields
 
+LARGEST = 9.9e36
+"""Just under NetCDF's default fill value, which xarray does not take for NaN."""
+
 
 class Fault(NamedTuple):
     """A value that is neither finite, masked nor padding."""
@@ -37,7 +40,7 @@ def first_fault(dataset: xr.Dataset, fields: Fields, *, padding: bool) -> Fault 
         padding: Whether a simulation may end early, with NaN in all moving variables from then on.
     """
     arrays = {variable.name: dataset.variables[variable.name] for variable in fields.stored}
-    if all(np.isfinite(array.values).all() for array in arrays.values()):
+    if all(_in_range(array.values) for array in arrays.values()):
         return None
     for position in range(dataset.sizes["sample"]):
         holes = {}
@@ -47,12 +50,20 @@ def first_fault(dataset: xr.Dataset, fields: Fields, *, padding: bool) -> Fault 
             if np.isinf(frames).any():
                 return Fault(position, name, "is not finite: it has an infinite value")
             holes[name] = np.isnan(frames).reshape(len(frames), -1)
+            if not _in_range(frames.reshape(len(frames), -1)[~holes[name]]):
+                cause = f"has values beyond {LARGEST:g}: if they mark gaps, give it a `_FillValue`"
+                return Fault(position, name, cause)
         filled = {name: np.flatnonzero(~own.all(1)) for name, own in holes.items()}
         length = 1 + max(frames.max(initial=0) for frames in filled.values())
         for name, own in holes.items():
             if cause := _cause(own[:length] if padding else own, masked=name in fields.masked):
                 return Fault(position, name, cause)
     return None
+
+
+def _in_range(values: np.ndarray) -> bool:
+    """NaN is not."""
+    return float(values.min(initial=0)) > -LARGEST and float(values.max(initial=0)) < LARGEST
 
 
 def _cause(holes: np.ndarray, *, masked: bool) -> str | None:

@@ -73,6 +73,12 @@ def assembled(
     sizes = {name: dataset.sizes[dim] for dim, name in names.items()}
     order = {name: sizes.get(name, 1) for name in ("sample", "time", *grid)}
     arrays = {}
+    for dim, name in names.items():
+        if name in variables and variables[name].dims != (dim,):
+            raise InputError(
+                f"the dimension {dim!r} is read as {name!r}, and a variable has that name too: "
+                f"rename the variable, or leave it out with the option `ignore`"
+            )
     for name, variable in variables.items():
         array = _renamed(variable, names)
         # Decoding has been done, and the chunks are those of another layout.
@@ -152,8 +158,14 @@ def _bookkeeping(dataset: xr.Dataset) -> list[Hashable]:
         for name, array in dataset.variables.items()
         if name in named
         or str(name).casefold().endswith(("_bnds", "_bounds"))
-        or (name in dataset.data_vars and array.dtype.kind in "OSUT")
+        or (name in dataset.data_vars and _is_label(str(name), array))
     ]
+
+
+def _is_label(name: str, array: xr.Variable) -> bool:
+    """Text, or dates other than those of the frames."""
+    dated = dimensions.is_dated(array) and dimensions.usual_name(name) != "time"
+    return dated or array.dtype.kind in "OSUT"
 
 
 def _with_coordinate(dataset: xr.Dataset, dim: str, name: str) -> xr.Dataset:

@@ -37,8 +37,6 @@ def main(options: Namespace) -> int:
 def _arguments(options: Namespace) -> dict[str, Any]:
     arguments = {name: getattr(options, name) for name in PASSED_ON}
     arguments["sparse"] = options.sparse or None
-    if options.periodic == "none":
-        arguments["periodic"] = ()
     arguments["dims"] = dict(word.rpartition("=")[::2] for word in options.dims)
     if options.vectors:
         stated = [word for word in options.vectors if word != "none"]

@@ -42,6 +42,7 @@ def bookkeeping(data):
     bounds = (("time", "nv"), np.zeros((5, 2)))
     data = data.assign(edges=bounds, y_bnds=(("y", "nv"), np.zeros((3, 2))), crs=0)
     data = data.assign(label=("sample", np.array([*"abcd"], object)))
+    data = data.assign(begun=("sample", xr.date_range("2020", periods=4)))
     data.time.attrs["bounds"], data.heat.attrs["grid_mapping"] = "edges", "crs"
     return data
 
@@ -142,6 +143,7 @@ def test_longitude_is_periodic_if_it_closes_the_circle(step, boundary):
     data = plain().rename(x="Longitude").assign_coords(Longitude=step * np.arange(6) - 180)
     assert Store(data).fields.boundaries == ("closed", boundary)
     assert Store(data, layout=Layout(periodic="Y")).fields.boundaries == ("periodic", "closed")
+    assert Store(data, layout=Layout(periodic="none")).fields.boundaries == ("closed", "closed")
 
 
 def test_a_globe_that_starts_at_another_longitude_is_only_sorted():
@@ -185,6 +187,15 @@ def test_a_solution_that_is_not_asked_for_is_no_input():
     for targets, inputs in [("u", "floor heat nu"), ("heat", "floor nu u v")]:
         fields = Store(data, layout=Layout(targets=targets)).fields
         assert [each.name for each in fields.static] == inputs.split()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_times_that_float32_has_rounded_are_even(dtype):
+    times = (1000 + 0.01 * np.arange(5)).astype("float32").astype(dtype)
+    data = plain().assign_coords(time=times)
+    assert Store(data, fields=Store(data).fields).fields.time_step == pytest.approx(0.01, rel=2e-3)
+    with pytest.raises(InputError, match="even steps"):
+        Store(data.assign_coords(time=times + np.float32([0, 0, 0.001, 0, 0])))
 
 
 def timed(step, units):
@@ -270,6 +281,8 @@ def test_the_summary_says_what_was_understood():
         (lambda d: d.isel(sample=0).assign(nu=d.nu), {}, "'nu'.*one simulation.*`ignore`"),
         (lambda d: d.rename(y="r"), {"vectors": {"flow": "u,v"}}, "'flow'.*'r'.*`grid`"),
         (lambda d: d, {"time_step": 3, "time_stride": 2}, "already rise by.*which is 6"),
+        (lambda d: d.isel(time=slice(None, None, -1)), {}, "'time' falls: sort it"),
+        (lambda d: d.rename(y="depth", heat="z"), {}, "'depth' is read as 'z'.*`ignore`"),
         (lambda d: d.isel(time=[0]), {}, "one frame.*`select`"),
         (lambda d: stacked(d).assign_coords(component=["x", "x"]), {}, "repeats a label"),
         (lambda d: d, {"time_stride": 0}, "time_stride must be at least 1"),

@@ -115,6 +115,7 @@ def test_padding_does_not_change_what_identifies_a_sample():
         ((1, 5), np.nan, "is missing in frame 5"),
         ((1,), np.nan, "NaN everywhere"),
         ((1, 0, 0, 0), np.inf, "infinite"),
+        ((1, slice(None), 0, 0), 9.96921e36, "beyond .*`_FillValue`"),
     ],
 )
 def test_other_nan_is_refused_with_its_variable_and_cause(place, value, reason):

@@ -81,13 +81,15 @@ def test_a_recipe_does_only_what_is_missing_and_reuses_nothing_else(run, fieldzo
     assert len(written()) == 5
 
 
-def test_rows_of_data_that_has_changed_leave_the_table(run, waves):
+def test_rows_of_data_that_has_changed_leave_the_table(run, waves, fieldzoo):
     first = run("--models=resnet")
     train = json.loads(Path("out/runs", first.run[1], "run.json").read_text())["split"]["train"]
     changed = waves()
     changed.u[train[-1]] *= 2
     changed.to_zarr("changed.zarr", consolidated=False)
-    table = run("--models=gca-resnet", "--sizes=2", "--data=changed.zarr")
+    words = ["--models=gca-resnet", "--sizes=2", "--data=changed.zarr", "--out=out", "--wandb=off"]
+    assert fieldzoo("run", "mine.yaml", *words, "--devices=1").err.count("dropping 3 rows") == 1
+    table = read_table(Path("out/results.csv"))
     assert trained(table)[["model", "train_size"]].values.tolist() == [
         ["resnet", 2],
         ["gca-resnet", 2],

@@ -12,6 +12,10 @@ from datamodules.importers.coordinates import shared
 from zoo.dimensions import SPATIAL, lookup, usual_name
 from zoo.errors import InputError
 from zoo.layout import require
+from zoo.understanding import PACKING
+
+KEPT = ("units", "role", *PACKING)
+"""The attributes that mean the same in any format."""
 
 Dims = Mapping[str, Sequence[str]]
 """The axes of each array that is named. Under the empty name, those of the widest arrays."""
@@ -38,7 +42,7 @@ def read(contents: Contents, dims: Dims, wanted: Callable[[str], bool]) -> xr.Da
         sizes = sizes | dict(zip(axes, arrays[name].shape, strict=True)) | sizes
     variables, coords = {}, {}
     for name, array in arrays.items():
-        marks = {key: array.attrs[key] for key in ("units", "role") if key in array.attrs}
+        marks = {key: array.attrs[key] for key in KEPT if key in array.attrs}
         if (axis := _axis_of(name, array, sizes)) and name not in stated:
             coords[axis] = xr.Variable(axis, array.values(), marks)
         elif name not in fields:

@@ -12,12 +12,12 @@ import psutil
 import xarray as xr
 import zarr
 
-from datamodules.console import locked, progress_bars
+from datamodules.console import claimed_path, progress_bars
 from datamodules.importers.source import Files, Source
-from datamodules.store import FORMAT_VERSION, READ_ERRORS, VERSION_KEY
+from datamodules.store import FORMAT_VERSION, IMPORTED, READ_ERRORS, VERSION_KEY
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError
-from zoo.files import remove_leftovers, require_version
+from zoo.files import require_version
 
 BLOCK_BYTES = 2**25
 """Of one variable. Also the longest trajectory that is one chunk."""
@@ -25,7 +25,6 @@ BLOCK_BYTES = 2**25
 MOST_BLOCK_BYTES = 2**30
 SHARED_CHUNK_BYTES = 2**16
 TIME_CHUNK_BYTES = 2**21
-RECORD = "imported"
 CLOCK = ("units", "calendar")
 
 
@@ -55,7 +54,7 @@ class Importer:
             return False
         try:
             stored: Any = zarr.open_group(path, mode="r", use_consolidated=False).attrs
-            found = dict(stored[RECORD])
+            found = dict(stored[IMPORTED])
         except READ_ERRORS as error:
             raise InputError(f"{path} exists and is not an imported store") from error
         require_version(path, stored.get(VERSION_KEY), FORMAT_VERSION)
@@ -76,9 +75,8 @@ class Importer:
         path = self.path
         self.require_ours()
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
             with (
-                locked(path.parent / f".{path.name}.lock"),
+                claimed_path(path),
                 # A chunk of NaN past a simulation's end is written, so that an absent one is lost.
                 zarr.config.set({"array.write_empty_chunks": True}),
             ):
@@ -101,7 +99,6 @@ class Importer:
     def _prepare(self) -> None:
         path, dataset = self.path, self.dataset
         begun = self.require_ours()
-        remove_leftovers(path.parent, path.name)
         for torn in path.rglob("*.partial"):
             torn.unlink()
         written = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
@@ -119,7 +116,7 @@ class Importer:
             self.source.fields,
             times=clock.values,
             static={str(name): dataset[name].values for name in dataset if name not in self.own},
-            description={RECORD: self.record},
+            description={IMPORTED: self.record},
             samples_per_chunk=self.chunk[0],
             frames_per_chunk=self.chunk[1],
             time_attributes={key: str(clock.attrs[key]) for key in CLOCK if key in clock.attrs},

@@ -1,5 +1,6 @@
 """Files that need each other before they make sense: one for each variable, or for each instant."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import xarray as xr
 
 from datamodules.importers.opened import Opened
 from zoo import lazy
-from zoo.dimensions import usual_name
+from zoo.dimensions import is_dated, usual_name
 from zoo.errors import InputError
 from zoo.understanding import unpacked
 
@@ -33,7 +34,20 @@ def side_by_side(files: Sequence[Opened]) -> list[Opened]:
                 f"{_listed(most[0].dataset)}: files need the same variables, or each variable as "
                 f"many files of its own"
             )
+        _require_paired(kind, most)
     return [_merged([kind[i % len(kind)] for kind in kinds.values()]) for i in range(len(most))]
+
+
+def with_parameters(files: Sequence[Opened]) -> list[Opened]:
+    """A scalar floating-point coordinate that differs between the files becomes a variable."""
+    swept = [
+        name
+        for name, array in files[0].dataset.coords.items()
+        if array.ndim == 0 and array.dtype.kind == "f"
+        if not usual_name(name) and not is_dated(array.variable)
+        if all(name in file.dataset.coords for file in files) and differs(files, name)
+    ]
+    return [replace(file, dataset=file.dataset.reset_coords(swept)) for file in files]
 
 
 def are_instants(files: Sequence[Opened], join: str | None) -> bool:
@@ -73,6 +87,24 @@ def differs(files: Sequence[Opened], name: Hashable) -> Opened | None:
 def _clock(dataset: xr.Dataset) -> Hashable | None:
     stamps = [name for name, variable in dataset.variables.items() if variable.ndim == 0]
     return next((name for name in stamps if str(name).lower() in ("time", "t")), None)
+
+
+def _require_paired(ours: Sequence[Opened], theirs: Sequence[Opened]) -> None:
+    """Of u_1, u_2, u_4 beside v_1, v_2, v_3, the last two do not belong together."""
+    own, other = ([_number(file) for file in files] for files in (ours, theirs))
+    counted = len(set(own)) == len(own) == len(other) == len(set(other))
+    if counted and set(own) & set(other):
+        for file, partner, number, expected in zip(ours, theirs, own, other, strict=True):
+            if number != expected:
+                raise InputError(
+                    f"{file.path} would be merged with {partner.path}, which has another number: "
+                    f"give each variable's files for the same simulations"
+                )
+
+
+def _number(file: Opened) -> int:
+    """The last in its path."""
+    return int(re.findall(r"\d+", f"0 {file.path.with_suffix('')}")[-1])
 
 
 def _merged(files: list[Opened]) -> Opened:

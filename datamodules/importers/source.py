@@ -71,7 +71,7 @@ class Source:
         with progress_bars(show=progress and len(self.paths) > 1, transient=True) as bars:
             opened = [self._open(path) for path in bars.track(self.paths, description="Opening")]
         self.kinds = list(dict.fromkeys(file.kind for file in opened))
-        opened = merging.side_by_side(self._with_names(opened))
+        opened = merging.with_parameters(merging.side_by_side(self._with_names(opened)))
         self.chunks = self._chunks(opened[0])
         if "time" not in self.chunks and merging.are_instants(opened, join):
             opened, join = merging.as_frames(opened), "time"

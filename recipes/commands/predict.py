@@ -15,6 +15,7 @@ from recipes.networks import load_model
 from zoo import Operator, Solution, Stepper
 from zoo.errors import InputError, require_range
 from zoo.files import replacing
+from zoo.layout import Layout
 
 STEPS = 5
 
@@ -80,6 +81,7 @@ def _forecast(model: Stepper, options: Namespace) -> int:
 def _predictor(model: Any, options: Namespace, **more: int) -> Callable[[xr.Dataset], xr.Dataset]:
     """On the same grid, the static variables stay beside the prediction."""
     static = [v.name for v in model.fields.stored if not v.predicted and model.upscale == 1]
+    model.layout = Layout()  # The store has applied it, and a stride must not thin twice.
 
     def predict(given: xr.Dataset) -> xr.Dataset:
         if options.refine is None:

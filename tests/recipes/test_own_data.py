@@ -50,6 +50,13 @@ def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo
     assert not list(Path().glob(".partial-*"))
 
 
+def test_predict_thins_frames_once(fieldzoo, store):
+    small = ["--model=resnet", "--network.width=2", "--steps=2", "--wandb=off", "--out=run"]
+    fieldzoo("fit", f"--data={store}", "--data.ignore=time", "--data.time_stride=2", *small)
+    fieldzoo("predict", "run", f"--data={store}", "--out=next.zarr", "--steps=2")
+    assert xr.open_zarr("next.zarr").time.values.tolist() == [7, 9]
+
+
 def test_a_forecast_counts_longitudes_as_its_data_does(waves):
     region = waves().rename(x="lon").assign_coords(lon=np.arange(-15, 25, 5))
     model = Simulations(region, vectors={}).model(nn.Conv2d, kernel_size=3, padding=1)

@@ -121,14 +121,14 @@ def test_two_commands_at_once(small_blocks, file):
 
 
 def test_a_command_that_waited_for_another_checks_whose_the_store_is(file, monkeypatch):
-    locked = copying.locked
+    claimed_path = copying.claimed_path
 
     def after_another(path):
-        monkeypatch.setattr(copying, "locked", locked)
+        monkeypatch.setattr(copying, "claimed_path", claimed_path)
         run(ignore="nu")
-        return locked(path)
+        return claimed_path(path)
 
-    monkeypatch.setattr(copying, "locked", after_another)
+    monkeypatch.setattr(copying, "claimed_path", after_another)
     with pytest.raises(InputError, match="imported with the options"):
         run()
 

@@ -140,6 +140,15 @@ def test_packed_integers_and_missing_values(flow, imported):
     assert "NaN stays in density" in Source("a.nc").summary()
 
 
+def test_packing_in_plain_hdf5(flow, imported):
+    flow["density"][:, :, 1, 2] = np.nan
+    packed = (1e3 * (flow.density - 1)).round().fillna(-32767).values.astype("int16")
+    with h5py.File(hdf5({"density": packed}), "a") as file:
+        file["density"].attrs.update(scale_factor=1e-3, add_offset=1.0, _FillValue=[-32767])
+    found = imported("a.h5", dims="sample,time,y,x").density
+    np.testing.assert_allclose(found, flow.density, atol=6e-4)
+
+
 def test_a_group_of_a_netcdf_file(flow, imported):
     flow.to_netcdf("a.nc", group="fine", engine="h5netcdf")
     with pytest.raises(InputError, match="--group from fine"):

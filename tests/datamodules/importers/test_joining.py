@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from xarray.testing import assert_equal
 
-from datamodules.importers import Source
+from datamodules.importers import Source, copying
 from zoo.errors import InputError
 
 
@@ -99,6 +99,27 @@ def test_a_file_for_each_variable_and_period(flow, imported):
     assert_equal(imported(files), flow)
     with pytest.raises(InputError, match=r"v10\.nc has the variables \(v\)"):
         Source(files[:-1])
+
+
+def test_files_of_different_simulations_are_not_merged(flow):
+    samples = [flow.isel(sample=index) for index in range(3)]
+    u, v = (saved([sample[[name]] for sample in samples], name) for name in "uv")
+    with pytest.raises(InputError, match=r"v11\.nc would be merged with u10\.nc"):
+        Source({*u, *v} - {"u11.nc", "v10.nc"})
+
+
+def test_a_scalar_coordinate_that_differs_between_files_is_a_parameter(flow):
+    swept = flow.assign_coords(nu=("sample", [0.5, 1.0, 1.5]), height=2.0)
+    found = joined([swept.isel(sample=index) for index in range(3)])
+    assert_equal(found, swept.drop_vars("height").reset_coords("nu"))
+
+
+def test_a_moving_variable_that_all_samples_share_is_copied_in_every_block(
+    flow, imported, monkeypatch
+):
+    monkeypatch.setattr(copying, "BLOCK_BYTES", 1)
+    found = imported(saved([flow.assign(density=flow.density[1])]))
+    np.testing.assert_array_equal(found.density, flow.density[[1, 1, 1]])
 
 
 def test_arrays_without_names_are_asked_about(flow):

@@ -118,7 +118,7 @@ class Objective:
         return matrix
 
     def _residuals(self) -> list[Tensor]:
-        found = []
+        found: list[Tensor] = []
         for name, terms in self.terms.items():
             rows = self.rows[name]  # A rank may have none.
             empty = [rows.new_zeros(0)] * len(terms)

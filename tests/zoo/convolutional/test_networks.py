@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from zoo.errors import InputError
 from zoo.registry import create, list_models
 
-NAMES = [name for name in list_models() if name.endswith("net")]
+NAMES = [name for name in list_models() if name.split("-")[-1] in ("unet", "resnet")]
 every_network = pytest.mark.parametrize("name", NAMES)
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from lightning.pytorch.utilities import rank_zero_only
 
-from datamodules.console import console, progress_bars
+from datamodules.console import progress_bars
 from datamodules.layout import summary
 from datamodules.simulations import Simulations
 from recipes import results
@@ -32,7 +32,7 @@ def main(options: Namespace) -> int:
     run.facts  # noqa: B018 (any mistake shows before the progress bar does)
     leads = rank_zero_only.rank == 0  # type: ignore[attr-defined]
     if leads and isinstance(run.data, Simulations) and run.data.store.generator is None:
-        console.print(summary(run.data.store.dataset, run.data.fields))
+        print(summary(run.data.store.dataset, run.data.fields), flush=True)
     with progress_bars(show=leads, transient=True) as bars:
         bar = bars.add_task(f"Training {run.model}", total=run.steps)
         result = fit(run, options.out, progress=lambda step: bars.update(bar, completed=step))

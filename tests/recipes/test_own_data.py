@@ -27,7 +27,7 @@ def test_a_model_reads_new_data_as_it_read_its_own_or_saved_another_way(fieldzoo
     options = ["--data.targets=heat", "--data.time_stride=2", "--data.periodic=[x]"]
     options += ["--data.select.level=850"]
     small = ["--model=resnet", "--network.width=2", "--steps=2", "--wandb=off"]
-    said = fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small).err
+    said = fieldzoo("fit", "--data=long.zarr", "--out=run", *options, *small).out
     assert "y closed, x periodic" in said
     model = zoo.load("run")
     assert [each.name for each in model.fields.moving] == ["heat"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from datamodules.subset import Subset
 
-LEARNED = ("train", "validation", "pretraining")
+LEARNED = ("train", "validation", "extra", "pretraining")
 
 
 def marks(subset: Subset) -> list[set[str]]:

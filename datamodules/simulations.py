@@ -185,7 +185,7 @@ class Simulations(lightning.LightningDataModule):
             "equation": self.store.dataset.attrs.get("equation"),
             "generator": self.store.generator,
             "score_scale": self.score_scale,
-            "samples": provenance.record(self.subsets),
+            "samples": provenance.record(self.in_use),
         }
         return model
 
@@ -194,6 +194,12 @@ class Simulations(lightning.LightningDataModule):
         """What errors are divided by. It comes from validation data, so all sizes share it."""
         scale = self.subsets["validation"].summary.normalisation.scale
         return {variable.name: scale[variable.name] for variable in self.fields.moving}
+
+    @property
+    def in_use(self) -> dict[str, Subset]:
+        """The subset of each split, and any extra inputs."""
+        extra = {"extra": self.extra} if self.extra else {}
+        return {str(split): subset for split, subset in self.subsets.items()} | extra
 
     @cached_property
     def first_fold(self) -> Subset:
@@ -278,15 +284,13 @@ class Simulations(lightning.LightningDataModule):
         return store
 
     def _require_apart(self, tests: Subset) -> None:
-        """A separate test store must not repeat what is learned from."""
-        if tests.store is self.store:
-            return
+        """No test sample may repeat one that is learned from."""
         learned = {x for own in ("train", "validation") for x in self.subsets[own].summary.digests}
         for sample, digest in zip(tests.samples, tests.summary.digests, strict=True):
             if digest in learned:
                 raise InputError(
-                    f"sample {sample} of the test store, {tests.store.name}, is also trained or "
-                    f"validated on, in {self.store.name}: test on other simulations"
+                    f"test sample {sample} of {tests.store.name} is also trained or validated on, "
+                    f"in {self.store.name}: remove the copies, or test on other simulations"
                 )
 
     def _held(self, subset: Subset) -> Subset:

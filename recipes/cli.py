@@ -80,7 +80,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     )
     add("recipe", metavar="RECIPE", help="a name, or a YAML file")
     add("--scale", default="quick", help="quick (default), laptop, gpu or paper")
-    add("--out", type=path, metavar="DIR", help="default: runs/RECIPE-SCALE")
+    add("--out", type=path, metavar="DIR", help="default: runs/RECIPE[-STORE]-SCALE")
     add("--data", metavar="STORE", help="use this store instead of generating one")
     add("--models", type=names, metavar="A,B")
     add("--sizes", type=integers, metavar="8,32", help="numbers of training trajectories")

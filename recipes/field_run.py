@@ -47,8 +47,7 @@ class FieldRun(Run):
     @cached_property
     def digests(self) -> dict[str, list[str]]:
         """Of the samples in each split, and of any extra inputs."""
-        subsets = {**self.data.subsets} | ({"extra": self.data.extra} if self.data.extra else {})
-        return {split: subset.summary.digests for split, subset in subsets.items()}
+        return {split: subset.summary.digests for split, subset in self.data.in_use.items()}
 
     def values(self) -> list[Any]:
         return [self._fields(), self.digests]
@@ -81,8 +80,6 @@ class FieldRun(Run):
 
     def module(self) -> FieldLearning:
         module: FieldLearning = build_module(self.config, self._model())
-        if module.pde_weight and (masked := self.data.fields.masked):
-            raise InputError(f"a PDE loss needs whole fields, and {masked[0]!r} has a mask")
         module.prepare_losses(self.data)
         return module
 

@@ -100,5 +100,6 @@ def parser_errors(where: str) -> Iterator[None]:
         keys = re.findall(r'Parser key "([^"]+)"', str(error))
         lines = [line.strip(" -") for line in str(error).splitlines() if line.strip()]
         causes = [line for line in lines if "Got value" in line and "NoneType" not in line]
+        causes += [line for line in lines if line.startswith("Expected a") and "None" not in line]
         cause = causes[0] if causes else " ".join(lines)
         raise InputError(f"{where}: {'.'.join(keys)}{': ' * bool(keys)}{cause:.300}") from error

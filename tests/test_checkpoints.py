@@ -9,7 +9,7 @@ from recipes.evaluation import evaluate, evaluate_solution
 from zoo import checkpoint
 
 FRESH_SEED = 99
-SAMPLES = {"shallow-water": 64, "navier-stokes": 64, "tetris": 256, "darcy": 32, "turbulence": 4}
+SAMPLES = {"tetris": 256, "darcy": 32}
 
 
 def of_kind(*wrappers):
@@ -19,7 +19,9 @@ def of_kind(*wrappers):
 
 def fresh(model, **changes):
     made = model.card["dataset"]["generator"]
-    options = {"samples": SAMPLES.get(made["dataset"], 64), "seed": FRESH_SEED, "progress": False}
+    # A trajectory gives super-resolution twenty frames to score.
+    samples = 4 if model.upscale > 1 else SAMPLES.get(made["dataset"], 64)
+    options = {"samples": samples, "seed": FRESH_SEED, "progress": False}
     path = generate(made["dataset"], **options, **made["settings"] | changes)
     return Store(path, fields=model.fields, any_resolution=model.any_resolution)
 
@@ -56,7 +58,7 @@ def test_a_checkpoint_holds_to_its_card_on_fresh_data(name):
 
 def test_the_darcy_fno_serves_a_finer_grid():
     model = zoo.load("fno-darcy")
-    own, finer = (evaluate(model, fresh(model, resolution=size)) for size in (85, 141))
+    own, finer = (evaluate(model, fresh(model, resolution=size)) for size in (85, 211))
     assert finer["relative_l2"] < 2 * own["relative_l2"]
 
 

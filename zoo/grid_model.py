@@ -1,7 +1,6 @@
 """A grid network joined to its fields: normalisation, packing and unpacking, in one place."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from math import nan, prod
 from typing import TYPE_CHECKING, Any, Self
@@ -15,7 +14,7 @@ from zoo.fields import MASK, Fields
 from zoo.layout import Layout
 from zoo.normalisation import Normalisation
 from zoo.task import Task
-from zoo.wrapper import Architecture, Wrapper
+from zoo.wrapper import Architecture, Wrapper, evaluating
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -203,19 +202,9 @@ class GridModel(Wrapper):
     @torch.no_grad()
     def _in_batches(self, frames: Tensor, static: Tensor, *, steps: int = 1) -> Tensor:
         size = max(1, POINTS_PER_BATCH // (prod(frames.shape[3:]) * self.upscale**2))
-        with _evaluating(self):
+        with evaluating(self):
             parts = [
                 self.rollout(some.to(self.mean), fixed.to(self.mean), steps=steps).cpu()
                 for some, fixed in zip(frames.split(size), static.split(size), strict=True)
             ]
         return torch.cat(parts)
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    training = module.training
-    module.eval()
-    try:
-        yield
-    finally:
-        module.train(training)

@@ -51,8 +51,8 @@ def first_fault(dataset: xr.Dataset, fields: Fields, *, padding: bool) -> Fault 
                 return Fault(position, name, "is not finite: it has an infinite value")
             holes[name] = np.isnan(frames).reshape(len(frames), -1)
             if not _in_range(frames.reshape(len(frames), -1)[~holes[name]]):
-                cause = f"has values beyond {LARGEST:g}: if they mark gaps, give it a `_FillValue`"
-                return Fault(position, name, cause)
+                why = f"has values beyond {LARGEST:g}: if they mark gaps, give it a `_FillValue`"
+                return Fault(position, name, why)
         filled = {name: np.flatnonzero(~own.all(1)) for name, own in holes.items()}
         length = 1 + max(frames.max(initial=0) for frames in filled.values())
         for name, own in holes.items():

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo import jets, registry
 from zoo.errors import InputError, unknown
-from zoo.wrapper import Architecture, Wrapper, accepted
+from zoo.wrapper import Architecture, Wrapper, accepted, evaluating
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -140,12 +140,9 @@ class Solution(Wrapper):
     @torch.no_grad()
     def evaluate(self, points: Tensor) -> Tensor:
         """`forward` for any number of points (points, inputs), in their dtype and device."""
-        weight, training = next(self.network.parameters()), self.training
-        self.eval()
-        try:
+        weight = next(self.network.parameters())
+        with evaluating(self):
             parts = [self(some.to(weight)).to(points) for some in points.split(POINTS_PER_BATCH)]
-        finally:
-            self.train(training)
         return torch.cat(parts)
 
     def example(self) -> "xr.Dataset":

@@ -1,7 +1,8 @@
 """What all wrappers share: a network, how it was built, and what is known of its training."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 from torch import Tensor, nn
@@ -23,6 +24,16 @@ def accepted(architecture: Architecture, arguments: Mapping[str, Any]) -> dict[s
     build = registry.builder(architecture) if isinstance(architecture, str) else architecture
     names = inspect.signature(build).parameters
     return {name: value for name, value in arguments.items() if name in names}
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(training)
 
 
 class Wrapper(nn.Module):

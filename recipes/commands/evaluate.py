@@ -16,8 +16,8 @@ def main(options: Namespace) -> int:
     model = load_model(options.checkpoint, options.network)
     found: dict[str, Any]
     if isinstance(model, Solution):
-        if options.data or options.steps:
-            raise InputError("a solution is scored on its problem: leave --data and --steps out")
+        if options.data or options.steps or options.split != "unseen":
+            raise InputError("a solution is scored on its problem: no --data, --steps or --split")
         found, title = evaluate_solution(model, options.problem), "Test figures"
     elif options.data is None or options.problem:
         raise InputError(f"{options.checkpoint} is scored on a store: give --data STORE alone")

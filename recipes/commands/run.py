@@ -19,7 +19,8 @@ def main(options: Namespace) -> int:
     preload("recipes.runner", "torch._dynamo")
     path = locate_recipe(options.recipe)
     chosen = {key: getattr(options, key) for key in ("models", "sizes", "seeds", "match")}
-    name = file_name(f"{path.stem}-{options.scale}")
+    store = f"-{Path(options.data).stem}" if options.data else ""
+    name = file_name(f"{path.stem}{store}-{options.scale}")
     overrides = changes(Namespace(**vars(options) | {"devices": None}))
     recipe = load_recipe(path, options.scale, **chosen)
     out = options.out or Path("runs", name)

@@ -166,3 +166,12 @@ def test_folds_are_splits_of_one_size_that_hold_out_different_samples(count):
     assert all(folds[0].values())
     held = [sample for fold in folds for sample in fold["validation"] + fold["test"]]
     assert count < 10 or len(held) == len(set(held))
+
+
+def test_a_simulation_stored_twice_is_not_both_learned_and_tested(waves):
+    data = waves()
+    split = Simulations(data).splits
+    order = list(range(20))
+    order[split["test"][0]] = split["train"][0]
+    with pytest.raises(InputError, match="remove the copies"):
+        Simulations(data.isel(sample=order)).model("resnet", width=2, blocks=1)

@@ -7,7 +7,7 @@ import torch
 import xarray as xr
 
 import zoo
-from datamodules import Simulations, generate
+from datamodules import Simulations, generate, provenance
 from recipes.options import read_yaml
 from recipes.plan import Plan
 from recipes.recipe import list_recipes, load_recipe
@@ -79,6 +79,8 @@ def test_extra_inputs_reach_the_batches_without_their_solutions():
     extra = next(iter(data.train_dataloader())).extra
     expected = torch.tensor(xr.open_zarr(darcy(16, seed=1), chunks=None).permeability.values)
     assert extra.target.numel() == 0
+    learned = provenance.recorded(data.model("fno", width=2).card, *provenance.LEARNED)
+    assert "darcy/1/39" in learned
     torch.testing.assert_close(extra.static.sum(0)[0], expected.sum(0))
 
 
@@ -93,9 +95,9 @@ def test_super_resolution_reports_interpolations_and_spectra(fieldzoo, waves):
         "--steps=5",
         "--wandb=off",
     )
-    table = read_table(Path("runs/super-resolution-quick/results.csv"))
+    table = read_table(Path("runs/super-resolution-waves-quick/results.csv"))
     assert table.model.tolist() == ["srresnet", "bicubic", "spectral"]
-    assert "Energy spectra" in Path("runs/super-resolution-quick/report.html").read_text()
+    assert "Energy spectra" in Path("runs/super-resolution-waves-quick/report.html").read_text()
 
 
 def test_a_recipe_with_two_problems_keeps_their_rows_apart(fieldzoo):

@@ -69,7 +69,7 @@ def test_a_forecast_counts_longitudes_as_its_data_does(waves):
 
 def test_a_test_store_must_not_repeat_what_is_learned_from(waves):
     tests = xr.concat([waves(seed=1).assign(floor=waves().floor), waves()], "sample", "minimal")
-    with pytest.raises(zoo.InputError, match=r"sample 20 of the test store.* also trained"):
+    with pytest.raises(zoo.InputError, match=r"test sample 20 of .* also trained"):
         Simulations(waves(), test_store=tests).model(nn.Conv2d, kernel_size=1)
 
 

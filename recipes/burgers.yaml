@@ -34,13 +34,12 @@ base:
 
 scales:
   quick:
-    note: "A demonstration: one seed and few steps."
+    note: "A demonstration: few steps."
     models: [gauss-newton, inverse]
     base:
       trainer: {max_steps: 120}
 
   laptop:
     models: [gauss-newton, lbfgs, adam, inverse]
-    seeds: [0, 1, 2]
     base:
       trainer: {max_steps: 400}

@@ -26,7 +26,6 @@ scales:
       trainer: {max_steps: 60}
 
   laptop:
-    seeds: [0, 1, 2]
     base:
       data:
         init_args: {points: 768, condition_points: 192}

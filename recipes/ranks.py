@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from lightning import Trainer
+from torch.distributed import TCPStore
 
 from datamodules.devices import count_gpus
 from datamodules.workers import STOPPED, Ended, Job, Send, preload, spread
@@ -26,6 +27,11 @@ def run_ranks(trainer: Trainer, job: Job, receive: Callable[[Any], None]) -> Non
     """Do the job on each of the Trainer's devices here. The first rank to fail ends them all."""
     cluster, count = trainer.strategy.cluster_environment, trainer.num_devices  # type: ignore[attr-defined]
     shared = {"MASTER_ADDR": cluster.main_address, "MASTER_PORT": str(cluster.main_port)}
+    if trainer.num_nodes == 1:
+        # A port that is free now may be taken by the time a rank has started. So, like torchrun,
+        # hold the ranks' meeting place here.
+        meeting = TCPStore(cluster.main_address, 0, is_master=True, wait_for_workers=False)
+        shared |= {"MASTER_PORT": str(meeting.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
     threads = max(1, torch.get_num_threads() // count)
     jobs = [
         functools.partial(_as_rank, job, shared | {"LOCAL_RANK": str(rank)}, threads)

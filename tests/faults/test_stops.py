@@ -88,7 +88,8 @@ def test_a_second_ctrl_c_does_not_wait_for_the_step(start, fit_words):
 def test_a_dead_rank_is_named_and_ends_the_others(start, fit_words, rank):
     command = start(*fit_words("Held", ENDLESS), "--devices=2", "--out=out", save_seconds=0)
     psutil.Process(command.ranks(2)[rank]).kill()
-    (line,) = [line for line in command.wait(2).splitlines() if "Gloo" not in line]
+    after_summary = command.wait(2).partition("\nmask")[2].splitlines()[1:]
+    (line,) = [line for line in after_summary if "Gloo" not in line]
     assert line.startswith(f"fieldzoo: rank {rank}: its process was killed")
     assert saved_step("out") >= 2
 

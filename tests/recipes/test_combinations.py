@@ -46,8 +46,8 @@ def weights(model):
     [
         (turbulence, "--model.symmetries=[shift-x]", "forcing stays in place"),
         (turbulence, "--model.symmetries=[mirror-y]", "sign of vorticity"),
-        (turbulence, "--model.pde_weight=1 --data.extra_inputs=STORE", "inputs of 1 test samples"),
-        (darcy, "--model.pde_weight=1 --data.extra_inputs=STORE", "inputs of 2 test samples"),
+        (turbulence, "--model.pde_weight=1 --data.extra_inputs=STORE", "test samples, which"),
+        (darcy, "--model.pde_weight=1 --data.extra_inputs=STORE", "test samples, which"),
         (darcy, "--model.derivatives=exact", "needs a pde_weight"),
         (darcy, "--model.pde_weight=1 --model.equation.name=[1]", "has no PDE loss"),
         (darcy, "--network.unroll=true", "time stepping"),

@@ -20,8 +20,9 @@ PDE_ONLY = ["--model.data_weight=0", "--model.pde_weight=1", "--model.equation={
 
 
 def darcy(resolution, seed=0):
+    """Other tests grow the cache's stores, so these have seeds of their own."""
     settings = {"resolution": resolution, "solving_resolution": 31}
-    return generate("darcy", samples=40, seed=seed, progress=False, **settings)
+    return generate("darcy", samples=40, seed=50 + seed, progress=False, **settings)
 
 
 def row(folder):
@@ -80,7 +81,7 @@ def test_extra_inputs_reach_the_batches_without_their_solutions():
     expected = torch.tensor(xr.open_zarr(darcy(16, seed=1), chunks=None).permeability.values)
     assert extra.target.numel() == 0
     learned = provenance.recorded(data.model("fno", width=2).card, *provenance.LEARNED)
-    assert "darcy/1/39" in learned
+    assert "darcy/51/39" in learned
     torch.testing.assert_close(extra.static.sum(0)[0], expected.sum(0))
 
 

@@ -127,7 +127,7 @@ def gather(sources: Sequence[Path]) -> pd.DataFrame:
     """One table from recipe folders, run folders and CSV files that share their test data."""
     table = pd.concat([_table_of(source) for source in sources])
     named = table[table.problem != ""].groupby("benchmark").problem.first()
-    table["problem"] = table.benchmark.map(named).fillna("")
+    table["problem"] = table.benchmark.map(lambda benchmark: named.get(benchmark, ""))
     if table.groupby("problem").benchmark.nunique().max() > 1 or _mixed_tasks(table):
         raise InputError(
             "these results were scored on different data or with another history, so they cannot "

@@ -41,7 +41,7 @@ def test_offline_runs_hold_what_the_table_says(fieldzoo, store):
         (run,) = read_back("summary", folder)
         records = json.dumps(read_back("inspect", "--json", folder))
         assert run["state"] == "finished"
-        assert "shallow-water-quick" in records
+        assert "shallow-water-waves-quick" in records
         assert list(folder.glob("files/media/images/*.png"))
         if run["name"] == "summary":
             logged = json.loads(next(folder.glob("files/media/table/*")).read_text())

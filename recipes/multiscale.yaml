@@ -20,7 +20,7 @@ networks:
       base:
         data:
           init_args: {points: 640, counts: {initial: 896, ends: 32}}
-        trainer: {max_steps: 240}
+        trainer: {max_steps: 400}
   heat-mlp: {class_path: mlp, init_args: {depth: 3}, like: heat-spatiotemporal, <<: *heat}
 
   wave-multiscale:

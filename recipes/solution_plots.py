@@ -40,7 +40,7 @@ def convergence_figure(table: pd.DataFrame, title: str) -> Figure:
             axes.grid(color="0.9")
             axes.spines[["top", "right"]].set_visible(False)
             if axes.get_lines():
-                axes.legend(frameon=False, loc="upper right", ncols=1 + (len(problems) == 1))
+                axes.legend(frameon=False, loc="best", ncols=1 + (len(problems) == 1))
     return figure
 
 

@@ -207,10 +207,6 @@ class Simulations(lightning.LightningDataModule):
         held = splits.fold_samples(len(self.store), seed=self.split_seed, fold=0)
         return Subset(self.store, held["validation"] + held["test"])
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return len(self.training_batches)
-
     def setup(self, stage: str) -> None:
         if stage == "fit":
             shared = {"history": self.history, "batch_size": self.batch_size, "seed": self.seed}

@@ -35,7 +35,7 @@ def test_the_signature_records_every_argument_as_json(name):
     arguments.apply_defaults()
     recorded = json.loads(json.dumps(arguments.arguments))
     assert {"blocks", "depth"} & recorded.keys()
-    rotors = name.startswith(("gca", "rotational")) and family(name) == "convolutional"
+    rotors = name.startswith(("gca", "rotational")) and family(name) != "particles"
     assert ("epsilon" in recorded) == rotors
     for options in recorded, given:
         torch.manual_seed(0)

@@ -1,0 +1,76 @@
+"""The FNO with group actions for its channel mixing."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from zoo.convolutional.backbone import Backbone
+from zoo.convolutional.kits import GCAKit
+from zoo.errors import require_range
+from zoo.fields import Boundary
+from zoo.layers.activation import activate
+from zoo.layers.channels import channels_last
+from zoo.layers.convolution import Kernels
+from zoo.layers.grids import per_axis
+from zoo.operators.domain import count_position_features, whole, with_positions
+from zoo.operators.spectral_convolution import SpectralConvolution
+
+
+class GCAFNO(Backbone):
+    """A lift, layers v ↦ W v + b + F⁻¹(R · F v) with MSiLU between them, and a decoder.
+
+    A feature is a vector of Cl(3,0,0). Each entry of W is a rotor with a real scale, and each of R
+    one with a complex scale. `width` counts features; the other arguments are those of `FNO`, and
+    `epsilon` that of `GCAKit`. Positions fill further triples.
+    """
+
+    channel_order = "triples"
+    any_resolution = True
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        boundaries: Sequence[Boundary] = ("closed", "closed"),
+        width: float = 16.0,
+        modes: int | Sequence[int] = 12,
+        depth: int = 4,
+        expansion: float = 2.0,
+        padding: float = 0.125,
+        positions: bool = True,
+        epsilon: float = 0.0,
+    ) -> None:
+        kit = GCAKit(boundaries=boundaries, epsilon=epsilon)
+        super().__init__(kit, in_channels)
+        require_range("depth", depth, 1, 64)
+        require_range("expansion", expansion, 0.125, 64)
+        require_range("padding", padding, 0, 4)
+        modes = per_axis("modes", modes, len(boundaries), 4096)
+        n, hidden = whole("width", width), whole("width times expansion", max(1, width * expansion))
+        self.located = kit.boundaries if positions else ()
+        count = count_position_features(self.located)
+        self.spare = -count % 3
+
+        self.lift = kit.first(in_channels + 3 * math.ceil(count / 3), n, 1)
+        self.spectral = nn.ModuleList(
+            SpectralConvolution(kit, n, n, modes, padding) for _ in range(depth)
+        )
+        self.pointwise = nn.ModuleList(kit.convolution(n, n, 1, bias=True) for _ in range(depth))
+        self.gates = nn.ModuleList(kit.gate(n) for _ in range(depth - 1))
+        self.hidden, self.gate = kit.convolution(n, hidden, 1, bias=True), kit.gate(hidden)
+        self.last = kit.last(hidden, out_channels, 1)
+        for layer in (self.lift, *self.pointwise, self.hidden):
+            layer.weight.data[-1] *= 2  # Or the signal would shrink threefold in each layer.
+
+    def features(self, x: Tensor, kernels: Kernels) -> Tensor:
+        located = with_positions(x.movedim(1, -1), self.located)
+        x = channels_last(nn.functional.pad(located, (0, self.spare)).movedim(-1, 1))
+        v = self.lift(x, kernels)
+        for gate, spectral, pointwise in zip(
+            [None, *self.gates], self.spectral, self.pointwise, strict=True
+        ):
+            v = v if gate is None else activate(gate, v)
+            v = pointwise(v, kernels) + spectral(v)
+        return activate(self.gate, self.hidden(v, kernels))

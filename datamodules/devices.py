@@ -20,6 +20,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if count_gpus() else "cpu")
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it computes in bfloat16. Emulated, that is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def count_devices(devices: int | None) -> int:
     """The GPUs if there are any, else this process's cores: all, or as many as asked for."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -11,6 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from datamodules.devices import has_bfloat16
+from zoo.layers.convolution import Convolution
+from zoo.layers.group_spectral import GroupModeMixing
 from zoo.layers.spectral import ModeMixing
 
 MOMENTUM = 0.95
@@ -26,8 +29,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalised(matrices.mT).mT
     x = matrices / matrices.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-30)
-    native = x.is_cuda or torch.cpu._is_avx512_bf16_supported()
-    x = x.bfloat16() if native else x
+    x = x.bfloat16() if has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(
@@ -36,42 +38,69 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return x
 
 
+def matrix_shape(layer: nn.Module, weight: Tensor) -> tuple[int, int]:
+    """The rows and columns of the matrices that lie one after another in a layer's weight.
+
+    A kernel is (outputs, all the rest), with a row for each parameter of a geometric tap. A
+    spectral layer has a matrix for each mode.
+    """
+    if isinstance(layer, ModeMixing):
+        return weight.shape[-3], math.prod(weight.shape[-2:])
+    if isinstance(layer, GroupModeMixing):
+        per_mode = layer.scales.shape[0] // math.prod(layer.shape)
+        return per_mode, weight.shape[-1] * (2 if weight is layer.scales else 1)
+    leading = 2 if isinstance(layer, Convolution) else 1
+    return math.prod(weight.shape[:leading]), math.prod(weight.shape[leading:])
+
+
 class Muon(torch.optim.AdamW):
-    """A kernel is the matrix (outputs, all the rest); a spectral layer has one for each mode."""
+    """Matrices of one shape are orthogonalised together, since a small one costs mostly calls."""
 
     def __init__(self, network: nn.Module, **options: Any) -> None:
-        per_mode = {layer.weight for layer in network.modules() if isinstance(layer, ModeMixing)}
-        self.shapes: dict[Tensor, tuple[int, int]] = {}
-        for weight in network.parameters():
-            rows = weight.shape[-3] if weight in per_mode else len(weight) if weight.dim() else 1
-            columns = math.prod(weight.shape[-2:] if weight in per_mode else weight.shape[1:])
-            if min(rows, columns) >= NARROWEST and not weight.is_complex():
-                self.shapes[weight] = (rows, columns)
+        shapes = {
+            weight: matrix_shape(layer, weight)
+            for layer in network.modules()
+            for weight in layer.parameters(recurse=False)
+        }
+        self.stacks: dict[tuple[int, int], list[Tensor]] = {}
+        for weight, shape in shapes.items():
+            if min(shape) >= NARROWEST and not weight.is_complex():
+                self.stacks.setdefault(shape, []).append(weight)
         super().__init__(network.parameters(), **options)
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        group = self.param_groups[0]
         # A GradScaler leaves it to a fused optimiser to skip an overflow and to undo the scale.
         if getattr(self, "found_inf", False):
             return loss
-        scale = getattr(self, "grad_scale", None)
-        gradients = {weight: weight.grad for weight in self.shapes if weight.grad is not None}
-        for weight, gradient in gradients.items():
-            state, shape = self.state[weight], self.shapes[weight]
-            if scale is not None:
-                gradient.div_(scale)
-            if not state:
-                # AdamW expects a step count in every state that it loads.
-                state.update(momentum=torch.zeros_like(gradient), step=torch.zeros(()))
-            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-            update = orthogonalised(ahead.reshape(-1, *shape)).reshape(weight.shape)
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update, alpha=group["lr"] * ADAM_RMS * math.sqrt(max(shape)))
+        gradients = {}
+        for shape, stack in self.stacks.items():
+            if own := {weight: weight.grad for weight in stack if weight.grad is not None}:
+                self._update(list(own), list(own.values()), shape)
+                gradients |= own
+        for weight in gradients:
             weight.grad = None
         super().step()
         for weight, gradient in gradients.items():
             weight.grad = gradient
         return loss
+
+    def _update(
+        self, weights: list[Tensor], gradients: list[Tensor], shape: tuple[int, int]
+    ) -> None:
+        if (scale := getattr(self, "grad_scale", None)) is not None:
+            torch._foreach_div_(gradients, scale.reshape(()))
+        for weight in weights:
+            if not self.state[weight]:
+                # AdamW expects a step count in every state that it loads.
+                self.state[weight].update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        ahead = [x.reshape(-1, *shape) for x in torch._foreach_lerp(gradients, momenta, MOMENTUM)]
+        updates = orthogonalised(torch.cat(ahead)).split([len(x) for x in ahead])
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        for weight, update in zip(weights, updates, strict=True):
+            weight.sub_(update.reshape(weight.shape), alpha=rate * ADAM_RMS * math.sqrt(max(shape)))

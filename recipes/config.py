@@ -20,7 +20,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from datamodules.collocation import Collocation
-from datamodules.devices import count_gpus
+from datamodules.devices import best_device, has_bfloat16
 from datamodules.simulations import Simulations
 from lit_modules import FieldLearning, PhysicsInformed
 from recipes.networks import Network
@@ -155,12 +155,9 @@ def changes(options: Namespace) -> Config:
 
 
 def best_precision(accelerator: str = "auto") -> str:
-    """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
-    if accelerator != "cpu" and count_gpus():
-        native = torch.cuda.get_device_capability()[0] >= 8
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return "bf16-mixed" if native else "32-true"
+    """bfloat16 where the hardware computes in it."""
+    device = torch.device("cpu") if accelerator == "cpu" else best_device()
+    return "bf16-mixed" if has_bfloat16(device) else "32-true"
 
 
 def build_data(config: Config) -> Any:

@@ -1,6 +1,7 @@
 """The DataModule of a store: for time stepping, steady problems and super-resolution."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ class Simulations(lightning.LightningDataModule):
         test_store: Another, all of which is the test split. `store` then holds none out for it.
         history: Frames that a model sees, in time stepping; by default 2.
         horizon: Frames that it predicts in one step.
+        training_rollout: The steps of each training window. Above 1, a model is fed its own output,
+            and the loss covers them all. Scores stay those of one step.
         upscale: Above 1, the task is super-resolution of each frame by this factor.
         batch_size: Windows in a step, over all ranks together.
         train_size: Trajectories to train on; by default, the whole split. Subsets nest.
@@ -68,6 +71,7 @@ class Simulations(lightning.LightningDataModule):
         test_store: str | Path | xr.Dataset | None = None,
         history: int | None = None,
         horizon: int = 1,
+        training_rollout: int = 1,
         upscale: int = 1,
         batch_size: int = 8,
         train_size: int | None = None,
@@ -117,10 +121,14 @@ class Simulations(lightning.LightningDataModule):
         self.fields = self.store.fields
         self.task = task_of(self.fields, history, horizon, upscale)
         self.history, self.horizon = self.task.history, horizon
+        require_range("training_rollout", training_rollout, 1, 1024)
+        if training_rollout > 1 and not self.task.steps_in_time:
+            raise InputError(f"training_rollout applies to time stepping, not to {self.task.name}")
+        self.trained_frames = horizon * training_rollout
         self.batch_size = batch_size
         self.seed = seed
         self.memory = None if memory_gb is None else int(memory_gb * 1e9)
-        require_frames(self.store.name, self.store.frames, self.history, horizon)
+        require_frames(self.store.name, self.store.frames, self.history, self.trained_frames)
         self._cut()
         self.split_seed, self.fold = split_seed, None if self.store.in_pieces else fold
         self.splits = self._split(split_seed, tested_apart=test_store is not None)
@@ -161,13 +169,16 @@ class Simulations(lightning.LightningDataModule):
             mean = normalisation.mean | dict.fromkeys(target_scale, 0.0)
             normalisation = Normalisation(mean, normalisation.scale | dict(target_scale))
         task = self.task
+        if arguments.get("change") and task.steps_in_time and not normalisation.change:
+            normalisation = replace(normalisation, change=self.subsets["train"].change_scale)
         kind: type[GridModel] = Stepper
         if not task.steps_in_time:
             kind = Upscaler if task.upscale > 1 else Operator
         model = kind.create(architecture, normalisation=normalisation, **vars(task) | arguments)
         for split, subset in self.subsets.items():
             longest = f"the longest {split} simulation of {subset.store.name}"
-            require_frames(longest, subset.longest, self.history, self.horizon)
+            frames_out = self.trained_frames if split == "train" else self.horizon
+            require_frames(longest, subset.longest, self.history, frames_out)
         tests = self.subsets["test"]
         self._require_apart(tests)
         frames, static = tests.store.read(
@@ -214,7 +225,7 @@ class Simulations(lightning.LightningDataModule):
                 self.extra, horizon=int(self.fields.steady), extra=None, **shared
             )
             self.training_batches = TrainingBatches(
-                self.subsets["train"], horizon=self.horizon, extra=extra or None, **shared
+                self.subsets["train"], horizon=self.trained_frames, extra=extra or None, **shared
             )
 
     def teardown(self, stage: str) -> None:
@@ -236,7 +247,7 @@ class Simulations(lightning.LightningDataModule):
         return EvaluationBatches(self._held(self.subsets["test"]), batch_size=self.batch_size)
 
     def _cut(self) -> None:
-        store, window = self.store, self.history + self.horizon
+        store, window = self.store, self.history + self.trained_frames
         if len(store) > 1 or self.fields.steady:
             if store.layout.piece_frames:
                 raise InputError(

@@ -115,6 +115,16 @@ class Subset:
         masks = (covered > 0).float() if shared else None
         return Summary(digests, normalisation, mean_frame, lengths, masks)
 
+    @cached_property
+    def change_scale(self) -> dict[str, float]:
+        """The root mean square of each variable's change in a frame, up to its own scale."""
+        moments = Moments(self.store.fields.moving)
+        for block in self._scan():
+            change = block.frames.cpu().diff(dim=1).flatten(0, 1)
+            moments.add(torch.cat([change, -change]))
+        found, most = moments.normalisation().scale, self.summary.normalisation.scale
+        return {name: min(scale, most[name]) for name, scale in found.items()}
+
     @property
     def longest(self) -> int:
         """The frames of the longest trajectory."""

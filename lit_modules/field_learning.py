@@ -12,6 +12,7 @@ from torch import Tensor
 from datamodules.batches import Windows
 from datamodules.store import Block
 from datamodules.subset import Subset
+from lit_modules.averaging import AveragedWeights
 from lit_modules.data_loss import DataLoss, Kind
 from lit_modules.equations import equation_of, pde_loss
 from lit_modules.muon import Muon
@@ -35,6 +36,8 @@ class FieldLearning(LightningModule):
         weight_decay: Decoupled, as in AdamW.
         warmup: The fraction of the steps over which the rate rises.
         gradient_clip: The largest norm of the gradient; 0 for no limit.
+        averaging: Above 0, validate and keep a moving average of the weights, which remembers
+            this fraction of all steps.
         loss: The kind of `DataLoss`. By default "mse", except that a steady problem without a PDE
             loss gets "relative-anomaly", with a `gradient_weight` of 1.
         gradient_weight: The weight, within the data loss, of the same loss on spatial differences.
@@ -60,6 +63,7 @@ class FieldLearning(LightningModule):
         weight_decay: float = 1e-5,
         warmup: float = 0.1,
         gradient_clip: float = 1.0,
+        averaging: float = 0.0,
         loss: Kind | None = None,
         gradient_weight: float | None = None,
         data_weight: float = 1.0,
@@ -76,6 +80,7 @@ class FieldLearning(LightningModule):
         require_range("weight_decay", weight_decay, 0)
         require_range("warmup", warmup, 0, 1)
         require_range("gradient_clip", gradient_clip, 0)
+        require_range("averaging", averaging, 0, 1)
         require_range("data_weight", data_weight, 0)
         require_range("pde_weight", pde_weight, 0)
         require_range("rollout_steps", rollout_steps, 1)
@@ -104,6 +109,7 @@ class FieldLearning(LightningModule):
         self.validate_rollouts = validate_rollouts
         self.scale = scale
         self.best = BestWeights()
+        self.average = AveragedWeights(averaging) if averaging else None
 
     def setup(self, stage: str) -> None:
         data = getattr(self.trainer, "datamodule", None)
@@ -122,6 +128,11 @@ class FieldLearning(LightningModule):
         generator = data.store.generator if hasattr(data, "store") else None
         equation = equation_of(generator, self.equation)
         self.symmetries.require_kept(equation)
+        if self.pde_weight and getattr(data, "trained_frames", 0) > self.model.horizon:
+            raise InputError(
+                "a PDE loss covers one step: in place of training_rollout, give a longer horizon "
+                "and unroll the network"
+            )
         if self.pde_weight:
             self.pde_loss = pde_loss(self.model.fields, generator, self.equation, self.derivatives)
             self.pde_loss.require(self.model)
@@ -140,6 +151,12 @@ class FieldLearning(LightningModule):
                     f"from the training split"
                 )
 
+    @property
+    def validated(self) -> Any:
+        """The model that validation scores, and whose best weights are kept."""
+        fitting = self.trainer.state.fn == "fit"
+        return self.average.model if self.average and fitting else self.model
+
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.model(*inputs)
 
@@ -150,7 +167,7 @@ class FieldLearning(LightningModule):
         if self.pde_weight:
             prediction, terms = self.pde_loss(self.model, *seen)
         else:
-            prediction = self.model.step(*seen)
+            prediction = self.model.rollout(*seen, steps=batch.target.shape[1])
         loss: Any = self.pde_weight * sum(terms.values())
         if self.data_weight:
             units = self.model.frame_scale, self.model.frame_mean
@@ -168,7 +185,7 @@ class FieldLearning(LightningModule):
         return total
 
     def validation_step(self, batch: Block) -> None:
-        self.validation_errors.update(self.model, batch)
+        self.validation_errors.update(self.validated, batch)
 
     def test_step(self, batch: Block) -> None:
         self.test_errors.update(self.model, batch)
@@ -180,7 +197,7 @@ class FieldLearning(LightningModule):
         self._log_scores("test", self.test_errors)
 
     def configure_callbacks(self) -> list[Callback]:
-        return [self.best]
+        return [self.best, self.average] if self.average else [self.best]
 
     def configure_optimizers(self) -> Any:
         steps = self.trainer.estimated_stepping_batches

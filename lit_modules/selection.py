@@ -10,7 +10,8 @@ from torch import Tensor
 class BestWeights(Callback):
     """Ends training with the weights whose validation score was lowest.
 
-    The last step is always validated. A score that is not finite stops the training.
+    The last step is always validated. A score that is not finite stops the training. The
+    weights are those of the module's `validated`, if it has that attribute.
 
     Attributes:
         step: The step of the best weights.
@@ -45,11 +46,12 @@ class BestWeights(Callback):
             self.diverged = trainer.should_stop = True
         elif score < self.score:
             self.step, self.score = trainer.global_step, score
-            self.weights = {name: value.clone() for name, value in module.state_dict().items()}
+            weights = getattr(module, "validated", module).state_dict()
+            self.weights = {name: value.clone() for name, value in weights.items()}
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self.weights is not None:
-            module.load_state_dict(self.weights)
+            getattr(module, "validated", module).load_state_dict(self.weights)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("step", "score", "diverged", "weights")}

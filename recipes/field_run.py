@@ -129,7 +129,7 @@ class FieldRun(Run):
     def _model(self) -> GridModel:
         """New, or a checkpoint's weights and normalisation on this grid."""
         data, options = self.data, self.config["model"]["init_args"]
-        arguments: dict[str, Any] = self.network.init_args | {"unroll": self.network.unroll}
+        arguments: dict[str, Any] = self.network.init_args | self.network.methods
         if self.network.checkpoint is None:
             scale = None
             if options.get("pde_weight") and not options.get("data_weight"):

@@ -9,9 +9,9 @@ from torch import nn
 
 import zoo
 from recipes.options import as_mapping, import_class, keywords, require_keys
-from zoo import budget, checkpoint, packing, registry
+from zoo import budget, checkpoint, registry
 from zoo.errors import InputError, unknown
-from zoo.task import Task
+from zoo.task import METHODS, Task
 from zoo.wrapper import Architecture, build_network
 
 Measure = Literal["parameters", "flops"]
@@ -30,7 +30,9 @@ STARTERS: dict[str, dict[str, Any]] = {
     "unet": {"multipliers": [1, 2, 2], "blocks": 1},
     "resnet": {"blocks": 4},
     "particle-gnn": {"blocks": 3, "edges": "object"},
+    "ufno": {"multipliers": [1, 2, 2], "blocks": 1},
     "fno": {"width": 32},
+    "gca-fno": {"modes": 8},
     **{name: {"width": 24, "depth": 3} for name in registry.list_models("coordinate")},
 }
 
@@ -45,6 +47,8 @@ class Network:
         parameters: If `init_args` has no width, choose the one that gives this many parameters.
         checkpoint: A zoo name or run folder to fine-tune, which also decides the network.
         unroll: Whether it predicts a horizon frame by frame, and so trains through rollouts.
+        change: Whether it predicts what is added to the last frame.
+        coordinates: Whether it also reads each point's position.
     """
 
     class_path: str | None = None
@@ -52,13 +56,19 @@ class Network:
     parameters: int | None = None
     checkpoint: str | None = None
     unroll: bool = False
+    change: bool = False
+    coordinates: bool = False
+
+    @property
+    def methods(self) -> dict[str, bool]:
+        return {name: getattr(self, name) for name in METHODS}
 
     @classmethod
     def read(cls, content: object, where: str) -> Self:
         """jsonargparse cannot read this section: it would import and build `class_path`."""
         mapping = as_mapping(content, where)
         kinds = {"class_path": str, "init_args": dict, "parameters": int, "checkpoint": str}
-        kinds["unroll"] = bool
+        kinds |= dict.fromkeys(METHODS, bool)
         require_keys(mapping, kinds, where)
         given = {key: value for key, value in mapping.items() if value is not None}
         for key, value in given.items():
@@ -74,7 +84,7 @@ class Network:
 def starter(name: str) -> dict[str, Any]:
     """What `--model NAME` stands for: a checkpoint, or a network small enough for a CPU."""
     if name in zoo.list_models():
-        arguments = STARTERS.get(registry.real_twin(name) or name, {})
+        arguments = STARTERS.get(name) or STARTERS.get(registry.real_twin(name) or name, {})
         return {"class_path": name, "init_args": arguments, "parameters": STARTER_PARAMETERS}
     try:
         return {"checkpoint": checkpoint.portable_name(name)}
@@ -124,7 +134,7 @@ class Sizer:
         if not isinstance(task, Task):
             return budget.count_flops(module, len(task.problem.input_ranges), ())
         order = getattr(module, "channel_order", "plain")
-        channels = len(packing.input_slots(task.fields, task.frames_in, order))
+        channels = task.in_channels(order)
         grid = task.network_grid(architecture(network.class_path))
         try:
             return budget.count_flops(module, channels, grid) * task.horizon // task.frames_out
@@ -169,8 +179,11 @@ class Sizer:
             anew = set(FROM_DATA) - ({"grid"} if name in zoo.list_models() else set())
             own = {key: value for key, value in stored["arguments"].items() if key not in anew}
             source = checkpoint.portable_name(network.checkpoint)
-            unroll = network.unroll or stored.get("unroll", False)
-            network = Network(name, own | network.init_args, checkpoint=source, unroll=unroll)
+            methods = {key: on or stored.get(key, False) for key, on in network.methods.items()}
+            for key in ("change", "coordinates"):
+                if methods[key] and not stored.get(key):
+                    raise InputError(f"{source} was trained without network.{key}: leave it out")
+            network = Network(name, own | network.init_args, None, source, **methods)
         elif network.parameters is not None:
             target, task = network.parameters, self.subject
             if network.class_path == "fno" and isinstance(task, Task) and len(task.fields.axes) > 2:
@@ -179,10 +192,11 @@ class Sizer:
         return replace(network, parameters=None)
 
     def _for(self, network: Network) -> Any:
-        on_grid = isinstance(self.subject, Task)
-        if network.unroll and not on_grid:
-            raise InputError("unroll applies to time stepping, not to a coordinate network")
-        return replace(self.subject, unroll=network.unroll) if on_grid else self.subject
+        if isinstance(self.subject, Task):
+            return replace(self.subject, **network.methods)
+        for key in filter(network.methods.get, METHODS):
+            raise InputError(f"{key} applies to networks on a grid, not to a coordinate network")
+        return self.subject
 
 
 def takes_width(network: Network) -> bool:

@@ -13,6 +13,7 @@ from zoo.errors import InputError
 from zoo.fields import MASK, Fields
 from zoo.layout import Layout
 from zoo.normalisation import Normalisation
+from zoo.operators.domain import with_positions
 from zoo.task import Task
 from zoo.wrapper import Architecture, Wrapper, evaluating
 
@@ -39,6 +40,7 @@ class GridModel(Wrapper):
 
     mean: Tensor
     scale: Tensor
+    output_scale: Tensor
     inputs: Tensor
     outputs: Tensor
     masks: Tensor
@@ -62,6 +64,8 @@ class GridModel(Wrapper):
         inputs = packing.input_slots(fields, frames_in, order)
         outputs = packing.output_slots(fields, frames_out, order)
         self.output_channels = len(outputs)
+        self.in_channels = self.task.in_channels(order)
+        units = normalisation.scale | (normalisation.change if self.task.change else {})
         # The predicted variables come first, and then every input.
         rows = [variable.name for variable in fields.moving] + names
         column = (-1, *[1] * len(fields.axes))
@@ -70,6 +74,7 @@ class GridModel(Wrapper):
             "masks": torch.tensor([places.get(name + MASK, len(places)) for name in rows]),
             "mean": torch.tensor([normalisation.mean[name] for name in rows]).view(column),
             "scale": torch.tensor([normalisation.scale[name] for name in rows]).view(column),
+            "output_scale": torch.tensor([units[v.name] for v in fields.moving]).view(column),
             "inputs": torch.tensor([len(names) if slot is None else slot for slot in inputs]),
             "outputs": torch.tensor(
                 [outputs.index(slot) for slot in range(frames_out * len(fields.moving))]
@@ -89,10 +94,12 @@ class GridModel(Wrapper):
         horizon: int = 1,
         upscale: int = 1,
         unroll: bool = False,
+        change: bool = False,
+        coordinates: bool = False,
         **arguments: Any,
     ) -> Self:
         """Build the network too, with the channels and boundaries that the `Task` calls for."""
-        task = Task(fields, history, horizon, upscale, unroll)
+        task = Task(fields, history, horizon, upscale, unroll, change, coordinates)
         network, name, recorded = cls.build(
             architecture, task.network_arguments(architecture), arguments
         )
@@ -129,7 +136,8 @@ class GridModel(Wrapper):
             static: (batch, static, *grid), if the fields have static variables or parameters.
         """
         channels = self.network(self.pack(frames, static))
-        return self.masked(self.unpack(channels, frames.shape[3:]) + self.frame_mean, static)
+        origin = frames[:, -1:] if self.task.change else self.frame_mean
+        return self.masked(self.unpack(channels, frames.shape[3:]) + origin, static)
 
     def masked(self, frames: Tensor, static: Tensor | None, fill: Tensor | float = nan) -> Tensor:
         """Frames (batch, any, moving, *grid), with `fill` at their masked points."""
@@ -150,7 +158,7 @@ class GridModel(Wrapper):
         They come from the network's own `differentiate`, which works on the unit domain.
         """
         differentiate = getattr(self.network, "differentiate", None)
-        if differentiate is None or self.task.unroll or self.upscale > 1:
+        if differentiate is None or self.task.unroll or self.task.change or self.upscale > 1:
             raise InputError(f"{self.architecture} has no exact derivatives in this task")
         found = {
             axes: self.unpack(channels, frames.shape[3:])
@@ -174,17 +182,21 @@ class GridModel(Wrapper):
         values = (values - self.mean[predicted:]) / self.scale[predicted:]
         if static is not None and self.fields.masked:
             values = torch.where(self._known(static)[:, predicted:], values, 0)
-        return torch.cat([values, torch.zeros_like(values[:, :1])], dim=1)[:, self.inputs]
+        channels = torch.cat([values, torch.zeros_like(values[:, :1])], dim=1)[:, self.inputs]
+        if not self.task.coordinates:
+            return channels
+        located = with_positions(channels.movedim(1, -1), self.fields.boundaries)
+        return nn.functional.pad(located, (0, self.in_channels - located.shape[-1])).movedim(-1, 1)
 
     def unpack(self, channels: Tensor, grid: Iterable[int]) -> Tensor:
-        """The network's output as frames in physical units, less their mean."""
+        """The network's output as frames in physical units, less their mean or the last frame."""
         expected = (self.output_channels, *grid)
         if channels.shape[1:] != expected:
             raise InputError(
                 f"the network must return {expected} per sample, not {tuple(channels.shape[1:])}"
             )
         # Physical values never pass through bfloat16: it would round a height of 8 km to 32 m.
-        return channels[:, self.outputs].to(self.scale.dtype) * self.frame_scale
+        return channels[:, self.outputs].to(self.scale.dtype) * self.output_scale
 
     def example(self) -> "xr.Dataset":
         """An input for `predict`, from a sample that the model never learned from."""

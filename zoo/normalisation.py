@@ -1,7 +1,7 @@
 """The mean and scale of each variable, gathered in one pass over any amount of data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -14,10 +14,14 @@ CONSTANT = 1e-6
 
 @dataclass(frozen=True)
 class Normalisation:
-    """By variable name: a network sees (value − mean) / scale."""
+    """By variable name: a network sees (value − mean) / scale.
+
+    One that predicts the change between frames does so in units of `change`.
+    """
 
     mean: dict[str, float]
     scale: dict[str, float]
+    change: dict[str, float] = field(default_factory=dict)
 
 
 class Moments:

@@ -75,10 +75,10 @@ class PDELoss(nn.Module):
                 f"itself, such as fno or deeponet; {model.architecture} takes finite-differences "
                 f"or spectral"
             )
-        if self.derivatives.from_network and model.task.unroll:
+        if self.derivatives.from_network and (model.task.unroll or model.task.change):
             raise InputError(
                 f"{self.derivatives.method} derivatives do not pass through an unrolled "
-                f"prediction; use finite-differences or spectral"
+                f"prediction, or that of a change; use finite-differences or spectral"
             )
 
     def forward(

@@ -55,12 +55,12 @@ class Kit:
 
     def first(self, in_channels: int, outputs: int, size: int) -> Convolution:
         """The convolution that reads the network's input."""
-        inputs = self._features("in_channels", in_channels)
+        inputs = self.features("in_channels", in_channels)
         return self.convolution(inputs, outputs, size, in_blades=self.outer_blades)
 
     def last(self, inputs: int, out_channels: int, size: int) -> Convolution:
         """The convolution that writes the network's output."""
-        outputs = self._features("out_channels", out_channels)
+        outputs = self.features("out_channels", out_channels)
         return self.convolution(inputs, outputs, size, out_blades=self.outer_blades)
 
     def gate(self, features: int) -> nn.Module:
@@ -72,7 +72,7 @@ class Kit:
     def _norm(self, features: int) -> nn.Module:
         return GroupNorm(self.groups, features)
 
-    def _features(self, name: str, channels: int) -> int:
+    def features(self, name: str, channels: int) -> int:
         require_range(name, channels, 1, 65536)
         if channels % self.outer_blades:
             raise InputError(

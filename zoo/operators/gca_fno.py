@@ -53,7 +53,9 @@ class GCAFNO(Backbone):
         count = count_position_features(self.located)
         self.spare = -count % 3
 
-        self.lift = kit.first(in_channels + 3 * math.ceil(count / 3), n, 1)
+        self.lift = kit.convolution(
+            kit.features("in_channels", in_channels) + math.ceil(count / 3), n, 1
+        )
         self.spectral = nn.ModuleList(
             SpectralConvolution(kit, n, n, modes, padding) for _ in range(depth)
         )

@@ -1,6 +1,6 @@
 """The verification figures of docs/solvers.md, and its pictures.
 
-python benchmarks/solver_checks.py [--pictures docs/images]
+python -m benchmarks.solver_checks [--pictures docs/images]
 """
 
 import argparse

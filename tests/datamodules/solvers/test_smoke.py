@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.smoke import CPU, disagreement, initial_density, phiflow_steps
+from benchmarks.smoke import CPU, disagreement, initial_density, phiflow
 from datamodules.solvers import Smoke
 from datamodules.solvers.smoke import smooth_noise
 
@@ -29,7 +29,7 @@ def test_steps_with_diffusion_substeps_match_phiflow():
 
 def test_stored_frames_match_phiflow():
     solver = Smoke(frames=2)
-    steps = list(islice(phiflow_steps(solver, initial_density(solver), tolerance=1e-11), 13))
+    steps = list(islice(phiflow(solver, tolerance=1e-11)(initial_density(solver)), 13))
     ours = solve(solver)
     assert solver.times.tolist() == [9 * 1.5, 13 * 1.5]
     for frame, (density, u, v) in enumerate([steps[8], steps[12]]):

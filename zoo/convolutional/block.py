@@ -19,6 +19,8 @@ class ResidualBlock(nn.Module):
         self.shortcut = None if inputs == outputs else kit.convolution(inputs, outputs, 1)
 
     def forward(self, x: Tensor, kernels: Kernels | None = None) -> Tensor:
-        h = self.conv1(activate(self.gate1, x, self.norm1), kernels)
-        h = self.conv2(activate(self.gate2, h, self.norm2), kernels)
+        h = activate(self.gate1, x, self.norm1, margin=self.conv1.margin)
+        h = self.conv1(h, kernels, wrapped=True)
+        h = activate(self.gate2, h, self.norm2, margin=self.conv2.margin)
+        h = self.conv2(h, kernels, wrapped=True)
         return h + (x if self.shortcut is None else self.shortcut(x, kernels))

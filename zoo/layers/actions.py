@@ -1,5 +1,6 @@
 """What one kernel tap does to one feature, as a real matrix built from the algebra's product."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 
 from zoo.algebra import Algebra
 from zoo.errors import require_range
-from zoo.layers.fused.action import FusedAction
-from zoo.layers.fused.dispatch import repays
+from zoo.layers.fused.action import Tables, frozen
+from zoo.layers.fused.dispatch import BLADES
 from zoo.layers.precision import full_precision
 
 #: How many taps a CPU thread works on at a time, so that the intermediate values stay in its cache.
@@ -37,6 +38,15 @@ class Action(nn.Module):
 
     def pull_back(self, parameters: Tensor, gradient: Tensor) -> Tensor:
         """The gradient of the parameters, from that of `matrices(parameters)`."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def fused(self) -> Tables | None:
+        """What the compiled loops build its matrices from. They know no subclass's formulas."""
+        known = "_tabulate" in vars(type(self)) and self.blades <= BLADES
+        return self._tabulate() if known else None
+
+    def _tabulate(self) -> Tables:
         raise NotImplementedError
 
     def forward(self, parameters: Tensor) -> Tensor:
@@ -79,6 +89,9 @@ class GeometricProduct(Action):
     def pull_back(self, parameters: Tensor, gradient: Tensor) -> Tensor:
         return self.table.flatten(0, 1).T @ gradient.flatten(0, 1)
 
+    def _tabulate(self) -> Tables:
+        return Tables(self.blades, frozen(self._tables["table"].flatten(0, 1)))
+
 
 class GroupAction(Action):
     """x ↦ w (g x ḡ + εx) / (g ḡ + ε), for a learned g on `template` and x on `features`.
@@ -115,16 +128,6 @@ class GroupAction(Action):
         # Keeps g ḡ + ε from zero, by far less than the rounding error of a rotor in use.
         self._guard = max(epsilon, 1e-18)
 
-    def forward(self, parameters: Tensor) -> Tensor:
-        if (
-            type(self) is GroupAction  # The loops know no subclass's formulas.
-            and repays(parameters, parameters)
-            and parameters.shape[:-2] == (len(self.template) + 1,)
-        ):
-            form, squares = self._tables["form"], self._tables["squares"]
-            return FusedAction.apply(parameters, form, squares, self.epsilon, self._guard)
-        return super().forward(parameters)
-
     def bounds(self, fan_in: int) -> tuple[list[float], float]:
         bound = 1 / math.sqrt(fan_in)
         return [bound] * (len(self.template) + 1), bound
@@ -149,6 +152,12 @@ class GroupAction(Action):
         by_w = numerator / denominator
         by_g = torch.addcmul(u, by_w, signed, value=-1) * (2 * w / denominator)
         return torch.cat([by_g, by_w[None]])
+
+    def _tabulate(self) -> Tables:
+        form, squares = frozen(self._tables["form"]), frozen(self._tables["squares"].T)[0]
+        linear = ((0.0,) * (len(squares) + 1),) * len(form)
+        ridge = tuple(self.epsilon * (k % (self.blades + 1) == 0) for k in range(len(form)))
+        return Tables(self.blades, linear, form, ridge, squares, self._guard)
 
     def _denominator(self, g: Tensor, signed: Tensor) -> Tensor:
         return (g * signed).sum(0) + self._guard
@@ -179,6 +188,9 @@ class QuaternionRotation(Action):
 
     def pull_back(self, parameters: Tensor, gradient: Tensor) -> Tensor:
         return self.rotation.pull_back(parameters, gradient[1:, 1:]) + self.scalar.T @ gradient[0]
+
+    def _tabulate(self) -> Tables:
+        return self.rotation._tabulate().bordered(frozen(self._tables["scalar"]))
 
 
 class _InChunks(torch.autograd.Function):

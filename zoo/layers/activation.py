@@ -1,93 +1,107 @@
 """A norm and the gate after it, as one step."""
 
-import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from zoo.layers.channels import from_rows
+from zoo.layers.channels import channels_last, wrap
 from zoo.layers.derivatives import first_derivative_only
-from zoo.layers.fused.dispatch import repays, run
+from zoo.layers.fused.dispatch import BLADES, is_plain, readable, repays, watched
 from zoo.layers.gates import MSiLU
-from zoo.layers.norms import GradeNorm
+from zoo.layers.norms import EPSILON, GradeNorm, GroupNorm, WhiteningNorm
 
-#: How many features the loops take at a time: their table then fits in the first cache.
-_ROOM = 272
-
-
-def activate(gate: nn.Module, x: Tensor, norm: nn.Module | None = None) -> Tensor:
-    """gate(norm(x)). The default GCA pair trains on a CPU in one pass each way."""
-    parameters = _fusable(gate, x, norm)
-    if parameters and repays(x, *parameters):
-        return _CentredGate.apply(x, *parameters)
-    return gate(x if norm is None else norm(x))
+if TYPE_CHECKING:
+    from zoo.layers.fused.activation import Activation
 
 
-def _fusable(gate: nn.Module, x: Tensor, norm: nn.Module | None) -> list[Tensor]:
-    """The parameters of both layers, or none if the loops cannot stand in for them."""
+def activate(
+    gate: nn.Module, x: Tensor, norm: nn.Module | None = None, *, margin: int = 0
+) -> Tensor:
+    """gate(norm(x)), continued periodically by `margin` cells at both ends of the last axis.
+
+    On a CPU, each kind's default pair does all that in one compiled loop each way.
+    """
     if (
-        type(gate) is not MSiLU
-        or gate.aggregation != "linear"
-        or x.dtype not in (torch.float32, torch.bfloat16)
-        or x.dim() < 3
-        or not _fits(gate.weight, gate.bias, x.shape[1], gate.blades)
-        or _watched(gate)
+        repays(x.numel())
+        and is_plain(x)
+        and x.dtype in (torch.float32, torch.bfloat16)
+        and x.dim() > 2
+        and margin <= x.shape[-1]
+        and (fused := _fused(gate, norm, x))
     ):
-        return []
-    if norm is None or type(norm) is nn.Identity:
-        return [gate.weight, gate.bias]
-    if (
-        type(norm) is GradeNorm
-        and (norm.groups, norm.scale) == (1, False)
-        and norm.blades == gate.blades
-        and _fits(norm.bias, norm.weight, x.shape[1], gate.blades)
-        and not _watched(norm)
-    ):
-        return [gate.weight, gate.bias, norm.weight, norm.bias]
-    return []
+        formula, parameters = fused
+        return _Activate.apply(formula, margin, channels_last(x), *parameters)
+    y = gate(x if norm is None else norm(x))
+    return wrap(y, y.dim() - 1, margin) if margin else y
 
 
-def _fits(by_channel: Tensor, by_feature: Tensor, channels: int, blades: int) -> bool:
-    return by_channel.shape == (channels,) and by_feature.shape == (channels / blades,)
+def _fused(
+    gate: nn.Module, norm: nn.Module | None, x: Tensor
+) -> "tuple[Activation, list[Tensor]] | None":
+    """The formula and the parameters of both layers, if the loops can stand in for them."""
+    from zoo.layers.fused import gates, norms
+    from zoo.layers.fused.activation import Activation
+
+    if watched(gate) or (norm is not None and watched(norm)):
+        return None
+    layers: list[Any] = [norm]
+    if type(gate) is nn.GELU and gate.approximate == "none":
+        if type(norm) is GroupNorm and norm.num_groups == 1 and norm.affine:
+            formula = Activation(1, gates.Gelu(), norms.Whitening(1, norm.eps, 0))
+        elif type(norm) is WhiteningNorm and norm.groups == 1 and norm.blades <= BLADES:
+            whitening = norms.Whitening(norm.blades, EPSILON, EPSILON)
+            formula = Activation(norm.blades, gates.Gelu(), whitening)
+        else:
+            return None
+    elif type(gate) is MSiLU and gate.aggregation == "linear" and gate.blades <= BLADES:
+        n = gate.blades
+        if norm is None or type(norm) is nn.Identity:
+            formula, layers = Activation(n, gates.LinearGate(n), None), [gate]
+        elif type(norm) is GradeNorm and (norm.groups, norm.scale, norm.sizes) == (1, False, (n,)):
+            formula, layers = Activation(n, gates.LinearGate(n), norms.Centring(n)), [gate, norm]
+        else:
+            return None
+    else:
+        return None
+    parameters = [p for layer in layers for p in (layer.weight, layer.bias)]
+    features = x.shape[1] / formula.blades
+    fit = features.is_integer() and all(
+        readable(p) and p.numel() == features * size and p.is_contiguous()
+        for p, size in zip(parameters, formula.sizes, strict=True)
+    )
+    return (formula, parameters) if fit else None
 
 
-def _watched(layer: nn.Module) -> bool:
-    """Whether the layer has hooks, which run only if it is called."""
-    forward = layer._forward_hooks or layer._forward_pre_hooks
-    return bool(forward or layer._backward_hooks or layer._backward_pre_hooks)
-
-
-class _CentredGate(torch.autograd.Function):
-    """See `fused.loops.gate`. The backward pass needs only x and its means."""
+class _Activate(torch.autograd.Function):
+    """The backward pass needs only x and its statistics."""
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, w: Tensor, c: Tensor, s: Tensor | None = None, b: Tensor | None = None
-    ) -> Tensor:
-        features, blades, ctx.centre = len(c), len(w) // len(c), s is not None
-        if s is None or b is None:
-            s, b = torch.ones_like(c), torch.zeros_like(w)
-        table = torch.cat([s[None], c[None], *(p.reshape(features, blades).T for p in (b, w))])
-        ctx.constants = blades, _ROOM * math.ceil(features / _ROOM)
-        samples, means = _samples(x), w.new_zeros(len(x), blades)
-        ctx.save_for_backward(x, table, means)
-        y = torch.empty_like(samples)
-        run("gate", ctx.constants, len(x), samples, table, ctx.centre, means, y)
-        return from_rows(y, x).detach()
+        ctx: Any, formula: "Activation", margin: int, x: Tensor, *parameters: Tensor
+    ) -> Any:
+        y, statistics = formula.forward(x, margin, parameters)
+        ctx.formula, ctx.margin = formula, margin
+        ctx.save_for_backward(x, statistics, *parameters)
+        return y
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, statistics, *parameters = ctx.saved_tensors
+        if torch.is_grad_enabled() and ctx.formula.is_real:
+            return None, None, *_differentiable(ctx, gradient, x, *parameters)
         first_derivative_only()
-        x, table, means = ctx.saved_tensors
-        samples = _samples(x)
-        by_x, sums = torch.empty_like(samples), table.new_zeros(len(x), *table.shape)
-        arguments = samples, table, ctx.centre, means, _samples(gradient), by_x, sums
-        run("gate_backward", ctx.constants, len(x), *arguments)
-        blades = means.shape[1]
-        by_s, by_c, by_b, by_w = (p.T.flatten() for p in sums.sum(0).split([1, 1, blades, blades]))
-        return (from_rows(by_x, x), by_w, by_c, by_s, by_b)[: len(ctx.needs_input_grad)]
+        # Hooks on saved tensors may have changed their layout.
+        x, gradient = channels_last(x), channels_last(gradient)
+        return None, None, *ctx.formula.backward(x, ctx.margin, parameters, statistics, gradient)
 
 
-def _samples(x: Tensor) -> Tensor:
-    return x.movedim(1, -1).contiguous().flatten(1)
+def _differentiable(ctx: Any, gradient: Tensor, *inputs: Tensor) -> list[Tensor | None]:
+    """The real pair's backward pass in torch, so that real networks have second derivatives."""
+    x, weight, bias = inputs
+    y = functional.gelu(functional.group_norm(x.float(), 1, weight, bias, ctx.formula.norm.epsilon))
+    y = wrap(y, y.dim() - 1, ctx.margin) if ctx.margin else y
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    found = iter(torch.autograd.grad(y, wanted, gradient.float(), create_graph=True))
+    return [next(found) if tensor.requires_grad else None for tensor in inputs]

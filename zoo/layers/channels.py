@@ -12,10 +12,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from zoo.layers.fused.dispatch import observed
+
 
 def channels_last(x: Tensor) -> Tensor:
     """`x` with its channels adjacent in memory, for any number of grid axes."""
+    if not observed() and x.stride() == _strides(x.shape):
+        return x
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def empty_channels_last(
+    like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
+) -> Tensor:
+    """A new tensor of that shape, with its channels adjacent in memory."""
+    return like.new_empty_strided(shape, _strides(shape), dtype=dtype)
 
 
 def to_rows(x: Tensor) -> Tensor:
@@ -65,6 +76,11 @@ def wrap(x: Tensor, axis: int, cells: int) -> Tensor:
         around = torch.arange(-cells, x.shape[axis] + cells, device=x.device) % x.shape[axis]
         return x.index_select(axis, around)
     return _Wrap.apply(x, axis, cells)
+
+
+def _strides(shape: Sequence[int]) -> tuple[int, ...]:
+    whole, *grid = [shape[1] * math.prod(shape[axis:]) for axis in range(2, len(shape) + 1)]
+    return whole, 1, *grid
 
 
 def _as_convolution(x: Tensor) -> bool:

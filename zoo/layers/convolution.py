@@ -10,6 +10,8 @@ from torch.nn import functional
 from zoo.fields import Boundary
 from zoo.layers.actions import Action
 from zoo.layers.channels import mix, wrap
+from zoo.layers.fused.action import FusedKernels
+from zoo.layers.fused.dispatch import readable, repays, watched
 
 Kernels = Mapping["Convolution", Tensor]
 
@@ -79,29 +81,48 @@ class Convolution(nn.Module):
         sizes = f"{self.weight.shape[-1]}, {self.weight.shape[1]}, size={self.size}"
         return f"{sizes}, stride={self.stride}" + ", transposed" * self.transposed
 
+    @property
+    def margin(self) -> int:
+        """How many cells a `wrapped` input has beyond each end of its last axis."""
+        return self._cells if self.boundaries[-1:] == ("periodic",) else 0
+
+    @property
+    def _cells(self) -> int:
+        pad = (self.size - 1) // 2
+        return max(pad, (self.size - 1 - pad) // self.stride) if self.transposed else pad
+
     def kernel(self, matrices: Tensor | None = None) -> Tensor:
         """The real kernel, (out channels, in channels, *taps), from the action's `matrices`."""
         if self.action is None:
             return self.weight.squeeze(0).movedim(-1, 1)
         if matrices is None:
+            if fused := _fused_kernels(self.action, [self]):
+                return fused[self]
             matrices = self.action(self.weight.flatten(2))
         if min(self.in_blades, self.out_blades) < self.action.blades:
             matrices = matrices[:, : self.out_blades, :, : self.in_blades]
         _, outputs, *taps, _ = self.weight.shape
         return matrices.reshape(outputs * self.out_blades, *taps, -1).movedim(-1, 1)
 
-    def forward(self, x: Tensor, kernels: Kernels | None = None) -> Tensor:
-        """Convolve, with this layer's entry in `kernels` (see `small_kernels`) if it has one."""
+    def forward(
+        self, x: Tensor, kernels: Kernels | None = None, *, wrapped: bool = False
+    ) -> Tensor:
+        """Convolve, with this layer's entry in `kernels` (see `small_kernels`) if it has one.
+
+        A `wrapped` input is already continued along its last axis, by `margin` cells each way.
+        """
+        if self.action and not (kernels and self in kernels):
+            kernels = _fused_kernels(self.action, [self], rounded=True)
         kernel = kernels[self] if kernels and self in kernels else self.kernel()
         if self.size == self.stride == 1:
             return mix(x, kernel.flatten(1), self.bias)
-        pad, padding = (self.size - 1) // 2, []
-        cells = max(pad, (self.size - 1 - pad) // self.stride) if self.transposed else pad
+        pad, cells, padding = (self.size - 1) // 2, self._cells, []
         for axis, boundary in enumerate(self.boundaries, start=2):
             if boundary == "closed" or not cells:
                 padding.append(pad)
             else:
-                x = wrap(x, axis, cells)
+                if not wrapped or axis < x.dim() - 1:
+                    x = wrap(x, axis, cells)
                 padding.append(pad + self.stride * cells if self.transposed else 0)
         if self.transposed:
             kernel = kernel.transpose(0, 1)
@@ -125,6 +146,9 @@ def small_kernels(network: nn.Module) -> Kernels:
             sharing.setdefault(layer.action, []).append(layer)
     kernels = {}
     for action, layers in sharing.items():
+        if fused := _fused_kernels(action, layers):
+            kernels |= fused
+            continue
         weights = [layer.weight.flatten(1) for layer in layers]
         matrices = action(torch.cat(weights, 1)[:, None]).squeeze(0)
         parts = matrices.split([weight.shape[1] for weight in weights], 1)
@@ -132,4 +156,32 @@ def small_kernels(network: nn.Module) -> Kernels:
             kernels[layer] = layer.kernel(
                 part.unflatten(1, (layer.weight.shape[1], -1)).transpose(0, 1)
             )
+    return kernels
+
+
+def _fused_kernels(
+    action: Action, layers: Sequence[Convolution], *, rounded: bool = False
+) -> dict[Convolution, Tensor]:
+    """The layers' kernels from the compiled loops, or none if those cannot stand in.
+
+    `rounded` kernels come in bfloat16 where autocast would round them to that anyway.
+    """
+    weights = [layer.weight for layer in layers]
+    if not (
+        repays(sum([weight.numel() for weight in weights]))
+        and (tables := action.fused)
+        and all(readable(w) and w.shape[0] == len(tables.linear[0]) for w in weights)
+        and not watched(action)
+    ):
+        return {}
+    rounded = rounded and torch.is_autocast_enabled("cpu")
+    rounded = rounded and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    dtype = torch.bfloat16 if rounded else torch.float32
+    kernels = dict(zip(layers, FusedKernels.apply(tables, dtype, *weights), strict=True))
+    for layer, kernel in kernels.items():
+        if min(layer.in_blades, layer.out_blades) < action.blades:
+            blades = kernel.movedim(1, -1).unflatten(0, (-1, action.blades))
+            blades = blades.unflatten(-1, (-1, action.blades))
+            kept = blades[:, : layer.out_blades, ..., : layer.in_blades]
+            kernels[layer] = kept.flatten(0, 1).flatten(-2).movedim(-1, 1)
     return kernels

@@ -1,45 +1,38 @@
-"""When the loops stand in for torch code, and how they are called on tensors."""
-
-from typing import Any
+"""When the loops stand in for torch code."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-#: A smaller tensor is not worth loading numba.
+#: A smaller tensor is not worth compiling a loop for.
 SMALLEST = 2**14
+#: Features in a vector. LLVM splits it where the registers are narrower.
+LANES = 16
+#: A feature with more blades would overflow the registers.
+BLADES = 4
 
 
-def run(name: str, constants: tuple, count: int, *arguments: Any) -> None:
-    """Run the loop that `loops.name(*constants)` makes, over `count` independent items.
-
-    Tensors must be contiguous, and of the shapes that the loop states: it checks no index.
-    """
-    from zoo.layers.fused import loops
-
-    values = [_array(a) if isinstance(a, Tensor) else a for a in arguments]
-    loops.run(name, constants, count, tuple(values))
-
-
-def _array(tensor: Tensor) -> Any:
-    """numpy has no bfloat16, so the loops get its bits."""
-    tensor = tensor.detach()
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
-def repays(x: Tensor, *parameters: Tensor) -> bool:
-    """Whether this is eager training on a CPU, of float32 parameters, with a large enough `x`.
+def repays(size: int) -> bool:
+    """Whether a loop over so many numbers repays its compilation, which training spreads thinner.
 
     Nothing here depends on earlier calls, so a resumed run rounds as an unbroken one does.
     """
-    return (
-        not observed()
-        and torch.is_grad_enabled()
-        and x.numel() >= SMALLEST
-        and all(type(t) in (Tensor, torch.nn.Parameter) and t.is_cpu for t in (x, *parameters))
-        and all(p.dtype == torch.float32 and p.requires_grad for p in parameters)
-    )
+    return not observed() and size >= (SMALLEST / 4 if torch.is_grad_enabled() else SMALLEST)
+
+
+def is_plain(x: Tensor) -> bool:
+    return type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.layout == torch.strided
+
+
+def readable(parameter: Tensor) -> bool:
+    return is_plain(parameter) and parameter.dtype == torch.float32
+
+
+def watched(layer: nn.Module) -> bool:
+    """Whether the layer has hooks, which run only if it is called."""
+    forward = layer._forward_hooks or layer._forward_pre_hooks
+    return bool(forward or layer._backward_hooks or layer._backward_pre_hooks)
 
 
 def observed() -> bool:

@@ -1,0 +1,222 @@
+"""The loops of a norm and the gate after it. An item is a sample.
+
+Tensors are (batch, rows, points × features × blades). Each row of the output is continued
+periodically by `margin` points at both ends.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from zoo.layers.channels import empty_channels_last
+from zoo.layers.fused.arrays import Array
+from zoo.layers.fused.code import Index, Sums, first_lanes, steps
+from zoo.layers.fused.compiler import run
+from zoo.layers.fused.dispatch import LANES
+from zoo.layers.fused.gates import Gelu, LinearGate
+from zoo.layers.fused.norms import Centring, Vector, Whitening
+
+
+@dataclass(frozen=True)
+class Activation:
+    """gate(norm(x)) on channels-last tensors. The parameters are the gate's, then the norm's."""
+
+    blades: int
+    gate: Gelu | LinearGate
+    norm: Centring | None
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many numbers a feature has in each parameter."""
+        return *self.gate.sizes, *(self.norm.sizes if self.norm else ())
+
+    @property
+    def is_real(self) -> bool:
+        """Whether this is the real networks' pair."""
+        return isinstance(self.norm, Whitening) and not self.norm.relative
+
+    def forward(
+        self, x: Tensor, margin: int, parameters: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The output, and the samples' statistics."""
+        y = empty_channels_last(x, (*x.shape[:-1], x.shape[-1] + 2 * margin))
+        statistics = parameters[0].new_empty(x.shape[0], self.norm.statistics if self.norm else 0)
+        self._run(_forward, x, margin, parameters, statistics, y)
+        return y, statistics
+
+    def backward(
+        self, x: Tensor, margin: int, parameters: Sequence[Tensor], statistics: Tensor, by_y: Tensor
+    ) -> list[Tensor]:
+        """The gradients of x and of the parameters."""
+        sizes = [parameter.numel() for parameter in parameters]
+        by_x, sums = empty_channels_last(x, x.shape), statistics.new_empty(x.shape[0], sum(sizes))
+        self._run(_backward, x, margin, parameters, statistics, by_y, by_x, sums)
+        parts = zip(sums.sum(0).split_with_sizes(sizes), parameters, strict=True)
+        return [by_x, *(part if p.dim() == 1 else part.view_as(p) for part, p in parts)]
+
+    def _run(
+        self, loop: Callable, x: Tensor, margin: int, parameters: Sequence[Tensor], *more: Tensor
+    ) -> None:
+        batch, channels, *rows, points = x.shape
+        features = channels // self.blades
+        span = min(math.lcm(features, LANES), -(-points * features // LANES) * LANES)
+        layout = math.prod(rows), points, features, margin, span
+        scratch = 2 * span * sum(self.sizes)
+        run(loop, self, batch, x, *more, *layout, *parameters, scratch=scratch)
+
+
+class _Walk:
+    """The way through a sample, `LANES` features at a time, and the parameters met on it.
+
+    They repeat after `span` features. A table holds that many of each, `LANES` at a time.
+    """
+
+    def __init__(self, formula: Activation, table: Array, *layout: Index | Array) -> None:
+        self.rows, points, self.features, margin, self.span = (
+            size for size in layout if isinstance(size, Index)
+        )
+        self.formula, self.table, self.depth = formula, table, sum(formula.sizes)
+        self.blades, self.length = formula.blades, points * self.features
+        #: The numbers in a row of x, at an end of a row of y, and in a whole row of y.
+        self.row, self.end = self.length * self.blades, margin * self.features * self.blades
+        self.padded = self.row + 2 * self.end
+        parameters = (array for array in layout if isinstance(array, Array))
+        sources = list(zip(parameters, formula.sizes, strict=True))
+        for lane in steps(0, self.span):
+            feature, place = lane % self.features, self.place(table, lane)
+            numbers = [(p + feature * size)[k] for p, size in sources for k in range(size)]
+            for k, number in enumerate(numbers):
+                place[k * LANES] = number
+
+    def place(self, table: Array, lane: Index) -> Array:
+        return table + lane // LANES * (LANES * self.depth) + lane % LANES
+
+    def along(self) -> Iterator[tuple[Index, Index, Index]]:
+        """Through a row: the offset in it, the features left, and the offset in a table."""
+        for start in steps(0, self.length, self.span):
+            for lane in steps(0, (self.length - start).at_most(self.span), LANES):
+                yield (start + lane) * self.blades, self.length - start - lane, lane * self.depth
+
+    def parameters(self, place: Index) -> tuple[list[Vector], list[Vector]]:
+        """Those of the gate, and those of the norm."""
+        numbers = ((self.table + place + k * LANES).load()[0] for k in range(self.depth))
+        parts = [list(itertools.islice(numbers, size)) for size in self.formula.sizes]
+        return parts[: len(self.formula.gate.sizes)], parts[len(self.formula.gate.sizes) :]
+
+    def average(self, x: Array, centre: Vector, pairs: Sequence[tuple[int, int]]) -> Vector:
+        """See `norms.Average`. Summing row by row keeps the rounding errors low."""
+        size = len(pairs) or self.blades
+        sums = Sums(x.builder, size)
+        for row in steps(0, self.rows):
+            in_row = Sums(x.builder, size)
+            for start in steps(0, self.length, LANES):
+                count = self.length - start
+                v = (x + row * self.row + start * self.blades).load(self.blades, count)
+                if pairs:
+                    v = [first_lanes(a - b, count) for a, b in zip(v, centre, strict=True)]
+                in_row.add([v[i] * v[j] for i, j in pairs] or v)
+            sums.add(in_row.values())
+        return self.means(sums)
+
+    def means(self, sums: Sums) -> Vector:
+        return [total / (self.rows * self.length).lanes() for total in sums.totals()]
+
+
+def _forward(
+    formula: Activation,
+    first: Index,
+    last: Index,
+    table: Array,
+    xs: Array,
+    saved: Array,
+    ys: Array,
+    *layout: Index | Array,
+) -> None:
+    walk, norm = _Walk(formula, table, *layout), formula.norm
+    for sample in steps(first, last):
+        x = xs + sample * walk.rows * walk.row
+        if norm:
+            statistics = norm.measure(functools.partial(walk.average, x))
+            for k, number in enumerate(statistics):
+                saved[sample * norm.statistics + k] = number
+        for row in steps(0, walk.rows):
+            y = ys + (sample * walk.rows + row) * walk.padded
+            for offset, count, place in walk.along():
+                v = (x + row * walk.row + offset).load(walk.blades, count)
+                of_gate, of_norm = walk.parameters(place)
+                if norm:
+                    v = norm.affine(norm.normalise(v, statistics), *of_norm)
+                (y + walk.end + offset).store(formula.gate(v, x.halves, *of_gate)[0], count)
+            y.copy(y + walk.row, walk.end)
+            (y + walk.end + walk.row).copy(y + walk.end, walk.end)
+
+
+def _backward(
+    formula: Activation,
+    first: Index,
+    last: Index,
+    table: Array,
+    xs: Array,
+    saved: Array,
+    by_ys: Array,
+    by_xs: Array,
+    by_parameters: Array,
+    *layout: Index | Array,
+) -> None:
+    """`by_xs` holds the gradients of y, then of u, then of x. `by_parameters` is by sample."""
+    walk, norm = _Walk(formula, table, *layout), formula.norm
+    by_table, size = table + walk.span * walk.depth, norm.statistics if norm else 0
+    for sample in steps(first, last):
+        x, by_x = (array + sample * walk.rows * walk.row for array in (xs, by_xs))
+        statistics = [saved[sample * size + k] for k in range(size)]
+        by_table.clear(walk.span * walk.depth)
+        moments = Sums(x.builder, size)
+        for row in steps(0, walk.rows):
+            by_y, target = by_ys + (sample * walk.rows + row) * walk.padded, by_x + row * walk.row
+            target.copy(by_y + walk.end, walk.row)
+            target.add(by_y + walk.end + walk.row, walk.end)
+            (target + (walk.row - walk.end)).add(by_y, walk.end)
+            in_row = Sums(x.builder, size)
+            for offset, count, place in walk.along():
+                v = (x + row * walk.row + offset).load(walk.blades, count)
+                gradient = (target + offset).load(walk.blades, count)
+                of_gate, of_norm = walk.parameters(place)
+                if norm:
+                    u = norm.normalise(v, statistics)
+                    v = norm.affine(u, *of_norm)
+                gradient, terms = formula.gate(v, x.halves, *of_gate)[1](gradient)
+                if norm:
+                    by_bias = gradient
+                    gradient, by_weight = norm.affine_backward(u, of_norm[0], gradient)
+                    terms += by_weight + by_bias
+                    in_row.add(norm.moments(u, gradient))
+                for k, term in enumerate(terms):
+                    total = by_table + place + k * LANES
+                    total.store([total.load()[0] + term])
+                (target + offset).store(gradient, count)
+            moments.add(in_row.values())
+        _fold(walk, by_table, by_parameters + sample * walk.features * walk.depth)
+        if norm:
+            pull_back = norm.pull_back(statistics, walk.means(moments))
+            for start in steps(0, walk.rows * walk.length, LANES):
+                offset, count = start * walk.blades, walk.rows * walk.length - start
+                pair = ((array + offset).load(walk.blades, count) for array in (x, by_x))
+                (by_x + offset).store(pull_back(*pair), count)
+
+
+def _fold(walk: _Walk, table: Array, result: Array) -> None:
+    """Add up the lanes of each feature in a table, into one parameter after another."""
+    for feature in steps(0, walk.features):
+        sums = Sums(table.builder, walk.depth)
+        for lane in steps(feature, walk.span, walk.features):
+            place = walk.place(table, lane)
+            sums.add([place[k * LANES] for k in range(walk.depth)])
+        totals, part = iter(sums.values()), result
+        for size in walk.formula.sizes:
+            for k in range(size):
+                (part + feature * size)[k] = next(totals)
+            part += walk.features * size

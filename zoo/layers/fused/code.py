@@ -1,0 +1,138 @@
+"""The statements of a loop under construction: integers, `for` and sums.
+
+A loop is a Python function that runs once, on these stand-ins, and so writes LLVM instructions.
+Python's own loops and lists unroll. Numbers are `Lanes` of float32, one feature to a lane.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir  # type: ignore[import-untyped]
+
+from zoo.layers.fused.dispatch import LANES
+from zoo.layers.vectorised.lanes import Lanes
+
+WORD, FLOAT, INTEGER, BIT = ir.IntType(64), ir.FloatType(), ir.IntType(32), ir.IntType(1)
+POINTER, VECTOR = ir.PointerType(), ir.VectorType(FLOAT, LANES)
+BITS = ir.VectorType(INTEGER, LANES)
+
+
+def _operator(instruction: str) -> Callable[["Index", "Index | int"], "Index"]:
+    def apply(self: "Index", other: "Index | int") -> "Index":
+        return Index(self.builder, getattr(self.builder, instruction)(self.value, word(other)))
+
+    return apply
+
+
+class Index:
+    """An integer that is known only when the loop runs."""
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
+
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __sub__, __floordiv__, __mod__ = _operator("sub"), _operator("udiv"), _operator("urem")
+
+    def at_most(self, other: "Index | int") -> "Index":
+        return Index(self.builder, call(self.builder, "smin", WORD, self.value, word(other)))
+
+    def lanes(self) -> Lanes:
+        return Lanes(self.builder, splat(self.builder, self.builder.sitofp(self.value, FLOAT)))
+
+
+class Sums:
+    """Running sums, in registers. They are zero each time the loop passes where they were made."""
+
+    def __init__(self, builder: ir.IRBuilder, size: int) -> None:
+        with builder.goto_entry_block():
+            self.builder, self.places = builder, [builder.alloca(VECTOR) for _ in range(size)]
+        for place in self.places:
+            builder.store(VECTOR(None), place)
+
+    def add(self, terms: Sequence[Lanes]) -> None:
+        for place, old, term in zip(self.places, self.values(), terms, strict=True):
+            self.builder.store((old + term).value, place)
+
+    def values(self) -> list[Lanes]:
+        return [Lanes(self.builder, self.builder.load(place)) for place in self.places]
+
+    def totals(self) -> list[Lanes]:
+        """The sums over the lanes too, in every lane."""
+        sums = self.values()
+        for bit in range(LANES.bit_length() - 1):
+            order = [lane ^ 1 << bit for lane in range(LANES)]
+            sums = [x + Lanes(x.builder, shuffle(x.builder, x.value, x.value, order)) for x in sums]
+        return sums
+
+
+def steps(start: Index | int, stop: Index, step: Index | int = 1) -> Iterator[Index]:
+    """`range`, when the loop runs. The body of a `for` over it is written once."""
+    builder = stop.builder
+    before = builder.block
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    index = Index(builder, builder.phi(WORD))
+    index.value.add_incoming(word(start), before)
+    builder.cbranch(builder.icmp_signed("<", index.value, stop.value), body, after)
+    builder.position_at_end(body)
+    yield index
+    index.value.add_incoming((index + step).value, builder.block)
+    builder.branch(test)
+    builder.position_at_end(after)
+
+
+def dot(left: Sequence[Any], right: Sequence[Any]) -> Any:
+    """Σ left · right, without the terms that are known to be zero."""
+    terms = [a * b for a, b in zip(left, right, strict=True) if a != 0 and b != 0]
+    return sum(terms[1:], terms[0]) if terms else 0
+
+
+def function(name: str, *arguments: Lanes) -> Lanes:
+    """One of LLVM's own, such as sqrt, fabs or copysign."""
+    builder = arguments[0].builder
+    return Lanes(builder, call(builder, name, VECTOR, *(x.value for x in arguments)))
+
+
+def clamped(x: Lanes, relation: str, bound: float) -> Lanes:
+    """`bound` where x < or > it, as `relation` says, else `x`. NaN stays."""
+    beyond = x.builder.fcmp_ordered(relation, x.value, VECTOR(float(bound)))
+    return Lanes(x.builder, x.builder.select(beyond, VECTOR(float(bound)), x.value))
+
+
+def constant(builder: ir.IRBuilder, x: Lanes | float) -> Lanes:
+    return x if isinstance(x, Lanes) else Lanes(builder, VECTOR(float(x)))
+
+
+def first_lanes(x: Lanes, count: Index) -> Lanes:
+    """`x`, with zeros from lane `count` on."""
+    return Lanes(x.builder, x.builder.select(below(range(LANES), count), x.value, VECTOR(None)))
+
+
+def word(x: Index | int) -> ir.Value:
+    return x.value if isinstance(x, Index) else WORD(x)
+
+
+def shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, order: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(a, b, ir.VectorType(INTEGER, len(order))(list(order)))
+
+
+def splat(builder: ir.IRBuilder, x: ir.Value, size: int = LANES) -> ir.Value:
+    one = builder.insert_element(ir.VectorType(x.type, 1)(None), x, INTEGER(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(INTEGER, size)(None))
+
+
+def below(numbers: Sequence[int], count: Index) -> ir.Value:
+    """A mask: which of the `numbers`, all under `LANES`, are less than `count`."""
+    builder = count.builder
+    limit = splat(builder, builder.trunc(count.at_most(LANES).value, ir.IntType(8)), len(numbers))
+    return builder.icmp_signed("<", limit.type(list(numbers)), limit)
+
+
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """An intrinsic. Any suffix that tells its variants apart will do: LLVM corrects it."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.{name}.{''.join(filter(str.isalnum, str(signature)))}"
+    declared = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+    return builder.call(declared, arguments)

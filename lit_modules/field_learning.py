@@ -181,7 +181,9 @@ class FieldLearning(LightningModule):
         if (self.global_step + 1) % max(1, getattr(self.trainer, "log_every_n_steps", 1)) == 0:
             rate = self.trainer.optimizers[0].param_groups[0]["lr"]
             logged = {"loss": loss, "learning_rate": rate} | (terms if self.pde_weight else {})
-            self.log_dict({f"train/{name}": value for name, value in logged.items()}, prog_bar=True)
+            # Lightning reads the values of a bar back from the device at every step, shown or not.
+            shown = self.trainer.progress_bar_callback is not None
+            self.log_dict({f"train/{name}": logged[name] for name in logged}, prog_bar=shown)
         return total
 
     def validation_step(self, batch: Block) -> None:

@@ -110,7 +110,7 @@ def parse_config(content: Mapping[str, Any]) -> Config:
     given = list(config.get("trainer", {}))
     with parser_errors("config"):
         parsed = _parser(kind).parse_object(json.loads(json.dumps(config, default=str)))
-        config = json.loads(_parser(kind).dump(parsed, format="json", skip_none=False))
+        config = json.loads(_parser(kind).dump(parsed, format="json", skip_unset=False))
     trainer = _trainer_section({key: config["trainer"][key] for key in given}, kind)
     Tracking(**config["wandb"])
     require_range("seed_everything", config["seed_everything"], 0, 2**32 - 1)

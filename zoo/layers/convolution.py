@@ -127,7 +127,15 @@ class Convolution(nn.Module):
         if self.transposed:
             kernel = kernel.transpose(0, 1)
         convolve = (_TRANSPOSED if self.transposed else _ORDINARY)[len(padding) - 1]
-        return convolve(x, kernel, self.bias, self.stride, padding)
+        if len(padding) < 3 or not x.is_cpu or not any(padding):
+            return convolve(x, kernel, self.bias, self.stride, padding)
+        # Left to pad a thin volume itself, oneDNN 3.12 writes out of bounds and gives wrong values.
+        ends = [0, 0, *(-n if self.transposed else n for n in padding[::-1] for _ in "lr")]
+        if self.transposed:
+            y = convolve(x, kernel, self.bias, self.stride)
+            return functional.pad(y.movedim(1, -1), ends).movedim(-1, 1)
+        x = functional.pad(x.movedim(1, -1), ends).movedim(-1, 1)
+        return convolve(x, kernel, self.bias, self.stride)
 
 
 def small_kernels(network: nn.Module) -> Kernels:

@@ -169,3 +169,24 @@ def test_a_periodic_transposed_convolution_is_the_middle_of_a_repeated_input(siz
     y = layer(x)
     layer.boundaries = ("closed",)
     torch.testing.assert_close(y, layer(x.repeat(1, 1, 3))[..., 6 * stride :][..., : y.shape[-1]])
+
+
+@pytest.mark.parametrize(
+    ("grid", "boundaries", "size", "bfloat16"),
+    [
+        ((2, 3, 1), ("periodic", "closed", "periodic"), 4, False),
+        ((2, 8, 1), ("periodic", "closed", "closed"), 4, False),
+        ((1, 5, 3), ("periodic", "closed", "closed"), 4, True),
+        ((2, 8, 5), ("closed", "periodic", "periodic"), 3, True),
+        ((2, 1, 2), ("closed", "closed", "closed"), 3, True),
+    ],
+)
+def test_a_thin_volume_has_the_gradient_that_float64_gives(grid, boundaries, size, bfloat16):
+    """float64 avoids oneDNN, whose own padding gets these shapes wrong."""
+    torch.manual_seed(0)
+    layer = Convolution(3, 9, size, boundaries, stride=size - 2, transposed=size == 4)
+    x = torch.randn(2, *grid, 3).movedim(-1, 1)
+    with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        (found,) = torch.autograd.grad(layer(x).square().sum(), layer.weight)
+    (expected,) = torch.autograd.grad(layer.double()(x.double()).square().sum(), layer.weight)
+    assert (found - expected).norm() < 0.02 * expected.norm()

@@ -154,9 +154,8 @@ class Sizer:
         if "width" in network.init_args or not takes_width(network):
             return network
         kind = architecture(network.class_path)
-        whole = not isinstance(kind, str) and (
-            inspect.signature(kind).parameters["width"].annotation not in (float, "float")
-        )
+        build = registry.builder(kind) if isinstance(kind, str) else kind
+        whole = inspect.signature(build).parameters["width"].annotation not in (float, "float")
 
         def allowed(width: float) -> float:
             return max(1, round(width)) if whole else width

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from zoo import dimensions, labelled
+from zoo import dimensions, times
 from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.layout import Layout, find
@@ -70,10 +70,10 @@ def conform(
     predicted = [variable.name for variable in fields.moving]
     reading = Layout(grid=grid, vectors={})
     canonical = assembled(dataset, names, variables, predicted, reading)
-    if "time" in canonical.dims and not labelled.steps_like(canonical, fields):
+    if "time" in canonical.dims and not times.steps_like(canonical, fields):
         stride = layout.time_stride or 1
         first = (canonical.sizes["time"] - 1) % stride if keep_last else 0
-        canonical = labelled.retimed(canonical, layout.time_step, layout.time_stride, first)
+        canonical = times.retimed(canonical, layout.time_step, layout.time_stride, first)
     used = {name: dim for dim, name in names.items() if name in canonical.dims}
     if "sample" in used and not any(used["sample"] in own.dims for own in variables.values()):
         del used["sample"]

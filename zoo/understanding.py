@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
-from zoo import dimensions, labelled, lazy, vectors
+from zoo import dimensions, lazy, times, vectors
 from zoo.errors import InputError, unknown
 from zoo.layout import VERSION_KEY, Layout, require
 from zoo.roles import Variables, chosen_variables, grid_axes
@@ -103,7 +103,7 @@ def assembled(
     canonical = xr.Dataset(arrays, coords, dataset.attrs)
     if "sample" not in canonical.dims:
         canonical = canonical.assign_coords(sample=[0])
-    return labelled.retimed(canonical, layout.time_step, layout.time_stride)
+    return times.retimed(canonical, layout.time_step, layout.time_stride)
 
 
 def unpacked(dataset: xr.Dataset) -> xr.Dataset:

@@ -1,6 +1,7 @@
 """The `fieldzoo` command's options. Nothing heavy is imported until they are parsed."""
 
 import argparse
+import contextlib
 import difflib
 import importlib
 import importlib.metadata
@@ -12,7 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from recipes.startup import lasting_imports
+
 WANDB_MODES = ("offline", "online", "off")
+CHECKPOINT = """\
+a zoo name, a run folder, hf:OWNER/REPOSITORY[/FOLDER][@REVISION] or
+wandb:ENTITY/PROJECT/NAME[:ALIAS]"""
 OVERRIDES = """\
 Any key of the config can be set by a dotted option, such as --network.width 8,
 --model.learning_rate 1e-3, --data.train_size 16 or --trainer.precision 32."""
@@ -148,7 +154,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     def with_checkpoint(name: str, text: str) -> Any:
         add = command(name, text)
-        add("checkpoint", metavar="CHECKPOINT", help="a zoo name or a run folder")
+        add("checkpoint", metavar="CHECKPOINT", help=CHECKPOINT)
         add("--data", required=name == "predict", metavar="STORE")
         add("--network", metavar="CLASS", help="the class path of a network of your own")
         return add
@@ -175,6 +181,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Without `arguments` it takes those of the process, and the process for its own."""
     parser, commands = build_parser()
     options, extra = parser.parse_known_args(arguments)
     flags = [word for word in extra if word.startswith("--")]
@@ -190,10 +197,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sys.path.append(os.getcwd())  # noqa: PTH109 (class paths may name the user's own modules)
     before = signal.signal(signal.SIGTERM, _stop)
     try:
-        from zoo.errors import InputError
+        with lasting_imports() if arguments is None else contextlib.nullcontext():
+            from zoo.errors import InputError
 
+            command = importlib.import_module(f"recipes.commands.{options.command}")
         try:
-            return importlib.import_module(f"recipes.commands.{options.command}").main(options)
+            return command.main(options)
         except (InputError, OSError) as error:
             print("fieldzoo:", *str(error).split(), file=sys.stderr)
             return 2

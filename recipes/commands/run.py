@@ -16,7 +16,7 @@ from recipes.runner import Runner, default_precision
 
 
 def main(options: Namespace) -> int:
-    preload("recipes.runner", "torch._dynamo")
+    preload("recipes.preloaded")
     path = locate_recipe(options.recipe)
     chosen = {key: getattr(options, key) for key in ("models", "sizes", "seeds", "match")}
     store = f"-{Path(options.data).stem}" if options.data else ""

@@ -190,6 +190,8 @@ def tracked(
             "reinit": "create_new",
         }
         alone = wandb.run is None
+        if alone and tracking.mode == "offline":
+            _end_service(at_once=False)  # Fetching a checkpoint may have started one that reports.
         tracker, exit_code = Tracker(options, live=tracking.mode == "online"), 1
         try:
             yield tracker

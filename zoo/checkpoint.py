@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import checkpoints
-from zoo import registry
+from zoo import registry, remote
 from zoo.budget import count_parameters
 from zoo.errors import InputError, unknown
 from zoo.files import read_record, replacing, require_file, write_record
@@ -67,7 +67,9 @@ def save(
 
 
 def locate(checkpoint: str | Path) -> Path:
-    """The folder of a shipped model's name or of a path. A name wins; write ./NAME for a path."""
+    """The folder of a name, an address or a path. The path comes last; write ./NAME for it."""
+    if remote.is_address(checkpoint):
+        return _fetched(str(checkpoint)).folder
     if checkpoint in list_checkpoints():
         return SHIPPED / checkpoint
     folder = Path(checkpoint).expanduser()
@@ -80,7 +82,9 @@ def locate(checkpoint: str | Path) -> Path:
 
 
 def portable_name(checkpoint: str | Path) -> str:
-    """A shipped model's name, or else the absolute path."""
+    """A shipped model's name, an address with its commit or version, or the absolute path."""
+    if remote.is_address(checkpoint):
+        return _fetched(str(checkpoint)).address
     folder = locate(checkpoint)
     return folder.name if folder.parent == SHIPPED else str(folder.resolve())
 
@@ -92,7 +96,9 @@ def read_description(checkpoint: str | Path) -> dict[str, Any]:
 def load(checkpoint: str | Path, *, network: nn.Module | None = None) -> Any:
     """A shipped model or a run's best weights: on the CPU, in evaluation mode.
 
-    It is the `Stepper`, `Operator`, `Upscaler` or `Solution` that was saved.
+    It is the `Stepper`, `Operator`, `Upscaler` or `Solution` that was saved. `checkpoint` may also
+    be `hf:OWNER/REPOSITORY[/FOLDER][@REVISION]` or `wandb:ENTITY/PROJECT/NAME[:ALIAS]`, which alone
+    use the network.
 
     Loading is strict and imports nothing that the files name, so an architecture from outside
     the registry must be given as `network`.
@@ -127,6 +133,10 @@ def load_weights(network: nn.Module, state: dict[str, torch.Tensor], source: obj
     except RuntimeError as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"the weights of {source} do not fit the network: {reason}") from error
+
+
+def _fetched(address: str) -> remote.Fetched:
+    return remote.fetch(address, (DESCRIPTION, WEIGHTS), MOST_WEIGHT_BYTES)
 
 
 def _wrapper_name(model: Wrapper) -> str:

@@ -11,12 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from zoo.errors import InputError
 
 PARTIAL = ".partial-{token}-{name}"
 MOST_RECORD_BYTES = 256 * 2**20
 MOST_DEPTH = 32
 """How deep lists and mappings may nest, in JSON and in YAML."""
+
+
+def cache_folder() -> Path:
+    """For what can be made or fetched again: the user's cache folder, or FIELDZOO_CACHE."""
+    root = os.environ.get("FIELDZOO_CACHE") or platformdirs.user_cache_dir("fieldzoo")
+    return Path(root).expanduser()
 
 
 @contextmanager

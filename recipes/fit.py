@@ -15,6 +15,8 @@ from lightning import LightningModule, Trainer
 from datamodules.console import claimed, console
 from datamodules.devices import best_device, keep_freed_memory
 from datamodules.workers import Send
+from lit_modules import FieldLearning
+from lit_modules.compilation import Compiled, can_compile, choose_mode
 from recipes.config import Config, build_trainer
 from recipes.journal import History, Journal
 from recipes.ranks import lacks_ranks, run_ranks
@@ -50,6 +52,7 @@ def fit(
         return folder.result()
     if trainer.world_size > 1:
         trainer.strategy.setup_environment()
+    compilation = _compile(trainer, task, run)
     with ExitStack() as stack:
         if trainer.is_global_zero:
             stack.enter_context(claimed(folder.path))
@@ -61,7 +64,8 @@ def fit(
             console.print(f"{folder.path} is already finished")
             return finished
         if trainer.is_global_zero:
-            folder.begin(run.fingerprint, run.config, noted, trainer.world_size)
+            start = {"devices": trainer.world_size, "compilation": compilation}
+            folder.begin(run.fingerprint, run.config, noted, start)
             history.tracker = stack.enter_context(_tracked(run, folder))
         _train(trainer, task, run, folder)
         result = run.score(trainer, task, journal.errors)
@@ -100,6 +104,29 @@ def make_trainer(run: Run, **defaults: Any) -> Trainer:
         enable_model_summary=False,
         **defaults,
     )
+
+
+def _compile(trainer: Any, task: LightningModule, run: Run) -> str | None:
+    """Add `Compiled` where it pays, unless the config has it. Returns the mode in force."""
+    for callback in trainer.callbacks:
+        if isinstance(callback, Compiled):
+            return callback.mode
+    # A PDE loss takes derivatives of its own, and a user's network may not bear tracing.
+    suits = isinstance(task, FieldLearning) and not task.pde_weight
+    if not (suits and isinstance(run.architecture, str)):
+        return None
+    if not can_compile(trainer.strategy.root_device):
+        return None
+    data, ranks, batches = run.data, trainer.world_size, trainer.accumulate_grad_batches
+    calls = data.trained_frames // data.horizon
+    mode = choose_mode(
+        steps=run.steps * batches,
+        flops=run.facts["flops"] * calls * data.batch_size / ranks,
+        replayable=ranks == batches == calls == 1 and not run.network.unroll,
+    )
+    if mode:
+        trainer.callbacks.append(Compiled(mode))
+    return mode
 
 
 def _tracked(run: Run, folder: RunFolder) -> Any:

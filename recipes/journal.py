@@ -22,6 +22,9 @@ SAVE_SECONDS = 60.0
 POLL_STEPS = 25
 """How often progress is reported."""
 
+AGREE_STEPS = 10
+"""How often ranks on GPUs ask each other whether to save or stop, which makes them wait."""
+
 
 class History(Logger):
     """Keeps what the LightningModule logs, one row a step, and passes it on to W&B."""
@@ -70,6 +73,8 @@ class Journal(Callback):
         # A checkpoint is to hold what the other callbacks made of the step.
         others = [each for each in trainer.callbacks if each is not self]  # type: ignore[attr-defined]
         trainer.callbacks = [*others, self]  # type: ignore[attr-defined]
+        # `_agree` takes the place of this, which waits for the device at every step under DDP.
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
         if threading.current_thread() is threading.main_thread():
             # Lightning's handler does not save, and under DDP it breaks into a collective
             # operation with one of its own. Lightning puts the earlier handlers back.
@@ -90,7 +95,7 @@ class Journal(Callback):
         step = trainer.global_step
         if (step + 1) % POLL_STEPS == 0:
             self.progress(step)
-        if step != self.step_before:
+        if step != self.step_before and (step % AGREE_STEPS == 0 or not _on_gpus(trainer)):
             self._agree(trainer)
             if self.due and not _validates(trainer):
                 self._save(trainer, _row_to_come(trainer))
@@ -154,6 +159,10 @@ class Journal(Callback):
 def _add_row(rows: list[dict[str, float]], row: dict[str, float]) -> None:
     same_step = rows and rows[-1]["step"] == row["step"]
     rows.append(rows.pop() | row if same_step else row)
+
+
+def _on_gpus(trainer: Trainer) -> bool:
+    return trainer.world_size > 1 and trainer.strategy.root_device.type == "cuda"
 
 
 def _validates(trainer: Trainer) -> bool:

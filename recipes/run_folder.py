@@ -66,7 +66,7 @@ class RunFolder:
             raise InputError(f"{self.path} exists and is not a run folder; choose another --out")
 
     def begin(
-        self, fingerprint: str, config: dict[str, Any], facts: dict[str, Any], devices: int
+        self, fingerprint: str, config: dict[str, Any], facts: dict[str, Any], start: dict[str, Any]
     ) -> None:
         """Record what is run and on what. Each start or resumption adds to `starts`."""
         first: dict[str, Any] = {
@@ -75,7 +75,7 @@ class RunFolder:
             "starts": [],
         }
         record = self.record() if (self.path / "run.json").exists() else first | facts
-        record["starts"].append(environment() | {"devices": devices})
+        record["starts"].append(environment() | start)
         write_record(self.path / "run.json", FORMAT_VERSION, record)
         write_text(self.path / "config.yaml", dump_config(config))
 

@@ -30,7 +30,7 @@ def seeded_float64():
 def backend(request, monkeypatch):
     """The compiled loops of a CPU, or the torch code that runs on other devices."""
     if request.param == "torch":
-        monkeypatch.setattr("zoo.jets.eager.observed", lambda: True)
+        monkeypatch.setattr("zoo.layers.vectorised.dispatch.observed", lambda: True)
 
 
 @pytest.fixture
@@ -107,8 +107,21 @@ def test_every_network_runs_on_jets_and_matches_autograd(name, backend, fell_bac
 @pytest.mark.parametrize("activation", NONLINEARITIES)
 def test_every_activation_has_a_rule(activation, backend, fell_back):
     network = create("mlp", in_features=2, out_features=1, width=5, depth=2, activation=activation)
-    check(network, network.parameters())
+    check(network, network.parameters(), WANTED[:2] if activation == "relu" else WANTED)
     assert not fell_back()
+
+
+@pytest.mark.parametrize("key", [(0, 0), laplacian(0, 1), (0, 0, 1)])
+def test_a_relu_network_refuses_second_derivatives(key):
+    network = create("fourier", in_features=2, out_features=1, width=4, activation="relu")
+    with pytest.raises(InputError, match="relu has no second derivative"):
+        differentiate(network, torch.rand(3, 2), [key])
+    assert network(torch.rand(3, 2)).shape == (3, 1)
+
+
+def test_a_users_own_relu_may_be_differentiated_twice(backend):
+    network = Around(lambda h: h.relu() ** 3)
+    check(network, network.parameters())
 
 
 MATRIX = torch.arange(16.0, dtype=torch.float64).view(4, 4).cos()
@@ -296,7 +309,7 @@ def test_autocast_does_not_reach_the_derivatives():
     ("name", "width", "points", "threads"), [("mlp", 37, 451, 1), ("siren", 97, 1903, 2)]
 )
 def test_large_float32_batches(name, width, points, threads):
-    """Large enough for oneDNN and for threads, with elements left over from whole vectors."""
+    """Large enough for every loop and for threads, with elements left over from whole vectors."""
     torch.set_default_dtype(torch.float32)
     network = create(name, in_features=2, out_features=1, width=width, depth=2)
     torch.set_num_threads(threads)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zoo.convolutional.backbone import Backbone
 from zoo.convolutional.kits import Kit
-from zoo.convolutional.stages import Norm, Stage, StagedBlock, doublings, require_odd
+from zoo.convolutional.stages import Norm, Stage, StagedBlock, doublings, require_sizes
 from zoo.convolutional.widths import WIDEST, Widths
 from zoo.errors import require_range
 from zoo.fields import Boundary
@@ -46,10 +46,8 @@ class Pix2Pix(Backbone):
     ) -> None:
         kit = Kit(boundaries=boundaries)
         super().__init__(kit, in_channels)
-        require_range("in_channels", in_channels, 1, 65536)
+        require_sizes(in_channels, blocks, outer_size, fewest_blocks=0)
         require_range("levels", levels, 0, 8)
-        require_range("blocks", blocks, 0, 64)
-        require_odd(outer_size)
         widths, deepest = Widths(width, 1), width * 2**levels
         require_range("width, doubled at each level,", deepest, 0, WIDEST)
         channels = [widths.outer(width * 2**level) for level in range(levels + 1)]

@@ -6,9 +6,8 @@ from torch import Tensor, nn
 
 from zoo.convolutional.backbone import Backbone
 from zoo.convolutional.kits import Kit
-from zoo.convolutional.stages import Norm, Stage, StagedBlock, doublings, require_odd
+from zoo.convolutional.stages import Norm, Stage, StagedBlock, doublings, require_sizes
 from zoo.convolutional.widths import Widths
-from zoo.errors import require_range
 from zoo.fields import Boundary
 from zoo.layers.convolution import Kernels
 from zoo.layers.nonlinearities import nonlinearity
@@ -41,9 +40,7 @@ class SRResNet(Backbone):
     ) -> None:
         kit = Kit(boundaries=boundaries)
         super().__init__(kit, in_channels)
-        require_range("in_channels", in_channels, 1, 65536)
-        require_range("blocks", blocks, 1, 64)
-        require_odd(outer_size)
+        require_sizes(in_channels, blocks, outer_size, fewest_blocks=1)
         widths = Widths(width, 1)
         channels, self.patch = widths.outer(width), (2,) * len(boundaries)
 

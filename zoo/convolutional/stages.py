@@ -3,8 +3,8 @@
 from typing import Literal
 
 from torch import Tensor, nn
-from torch.nn import functional
 
+from zoo.convolutional.batch_norm import BatchNorm
 from zoo.convolutional.kits import Kit
 from zoo.errors import InputError, require_range, unknown
 from zoo.layers.convolution import Convolution
@@ -12,23 +12,6 @@ from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.norms import GroupNorm
 
 Norm = Literal["batch", "group", "none"]
-
-
-class BatchNorm(nn.BatchNorm1d):
-    """torch's batch norm for any number of grid axes, which keeps the channels last.
-
-    A lone value has no spread, so it is normalised by the running statistics, also in training.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        last = x.movedim(1, -1)
-        rows = last.reshape(-1, self.num_features)
-        if len(rows) > 1:
-            rows = super().forward(rows)
-        else:
-            statistics = self.running_mean, self.running_var
-            rows = functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)
-        return rows.view(last.shape).movedim(-1, 1)
 
 
 class Stage(nn.Module):
@@ -53,6 +36,8 @@ class Stage(nn.Module):
         self.norm, self.gate = _norm(norm, outputs), nonlinearity(activation)
 
     def forward(self, x: Tensor) -> Tensor:
+        if isinstance(self.norm, BatchNorm):
+            return self.norm.gated(self.conv(x), self.gate)
         return self.gate(self.norm(self.conv(x)))
 
 
@@ -76,7 +61,9 @@ def doublings(upscale: int) -> int:
     return upscale.bit_length() - 1
 
 
-def require_odd(outer_size: int) -> None:
+def require_sizes(in_channels: int, blocks: int, outer_size: int, *, fewest_blocks: int) -> None:
+    require_range("in_channels", in_channels, 1, 65536)
+    require_range("blocks", blocks, fewest_blocks, 64)
     require_range("outer_size", outer_size, 1, 15)
     if outer_size % 2 == 0:
         raise InputError(f"outer_size must be odd, not {outer_size}")

@@ -1,4 +1,4 @@
-"""Eager execution: telling whether it is in force, and insisting on it."""
+"""Insisting on eager execution."""
 
 import functools
 import sys
@@ -6,23 +6,9 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import torch
-from torch import Tensor, nn
-
-from zoo.layers.fused.dispatch import observed
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-
-def is_plain(*tensors: Tensor) -> bool:
-    """Whether these are ordinary CPU tensors that no tracer or transform is following."""
-    return not observed() and all(
-        type(x) in (Tensor, nn.Parameter)
-        and x.is_cpu
-        and x.layout == torch.strided
-        and not torch._C._functorch.is_legacy_batchedtensor(x)
-        for x in tensors
-    )
 
 
 def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:

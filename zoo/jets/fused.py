@@ -1,18 +1,19 @@
 """Polynomials in one pass over memory, forward and backward, on a CPU."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from zoo.jets.calculus import chain_gradient, chain_rule
-from zoo.jets.eager import is_plain
 from zoo.jets.handover import inherited
 from zoo.jets.jet import Jet
 from zoo.jets.polynomials import Polynomials
-from zoo.jets.slopes import AUTONOMOUS, COMPILABLE, Slopes
+from zoo.layers.slopes import AUTONOMOUS, COMPILABLE, Slopes
+from zoo.layers.vectorised.dispatch import is_plain, readable
 
 
 def evaluate(polynomials: Polynomials, *operands: Tensor, function: Slopes | None = None) -> Tensor:
@@ -35,11 +36,7 @@ def compose(function: Slopes, z: Jet) -> Jet:
 
 
 def _fusable(first: Tensor, *others: Tensor) -> bool:
-    return (
-        first.dtype in (torch.float32, torch.float64)
-        and all(x.shape[1:] == first.shape[1:] and x.dtype == first.dtype for x in others)
-        and is_plain(first, *others)
-    )
+    return readable(first, *others) and all(x.shape[1:] == first.shape[1:] for x in others)
 
 
 class _Fused(torch.autograd.Function):
@@ -106,11 +103,23 @@ def _run(
     if torch.is_grad_enabled() or not is_plain(operands[-1]):
         return polynomials(operands, function(operands[0][0]) if function else ()).split(sizes)
 
-    from zoo.jets import loop
+    from zoo.layers.vectorised.elementwise import sweep
 
     fits = spare is not None and spare.is_contiguous() and spare.shape[0] == sizes[0]
     results = [spare.detach()] if spare is not None and fits else []
     results += [operands[0].new_empty(n, *operands[0].shape[1:]) for n in sizes[len(results) :]]
-    slopes = [x.contiguous() for x in computed] or function or []
-    loop.run(polynomials, slopes, [x.contiguous() for x in operands], results)
+    stacks = [x.contiguous() for x in (*operands, *(x[None] for x in computed))]
+    sweep(_body(polynomials, None if computed else function), stacks, results)
     return results
+
+
+@functools.lru_cache(maxsize=1024)
+def _body(polynomials: Polynomials, function: Slopes | None) -> Callable[..., list[Any]]:
+    """For `sweep`. Without a `function`, the slopes follow the operands, as stacks of one."""
+
+    def body(*stacks: list[Any]) -> list[Any]:
+        operands, known = stacks[: len(polynomials.sizes)], stacks[len(polynomials.sizes) :]
+        slopes = function(operands[0][0]) if function else (stack[0] for stack in known)
+        return polynomials.streams(operands, slopes)
+
+    return body

@@ -14,6 +14,7 @@ from zoo.jets.jet import Jet, Passage
 from zoo.jets.keys import Key, Keys, arranged, checked, order, terms, with_lower
 from zoo.jets.nested import nested
 from zoo.jets.polynomials import total
+from zoo.layers.nonlinearities import differentiated
 from zoo.layers.precision import full_precision
 
 Function = Callable[[Tensor], Tensor]
@@ -73,11 +74,11 @@ def _propagate(
     function: Function, given: dict[Key, Tensor], wanted: Keys, sources: tuple[int, ...] | None
 ) -> dict[Key, Tensor]:
     """Derivatives that `given` lacks are zero. Autocast is off: bfloat16 ruins a Laplacian."""
-    recording = torch.is_grad_enabled()
+    recording, highest = torch.is_grad_enabled(), max(map(order, wanted))
     with full_precision(given[()]):
         if wanted == ((),):
             return {(): function(given[()].clone())}
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), differentiated(highest):
             results = _as_jets(function, given, wanted, sources, recording)
             results = results or nested(function, given, wanted)
     return results if recording else {key: value.detach() for key, value in results.items()}

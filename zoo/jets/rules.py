@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.jets import slopes
 from zoo.jets.affine import affine, shift
 from zoo.jets.calculus import product_rule, sum_rule
 from zoo.jets.fused import compose, evaluate
 from zoo.jets.jet import RULES, Jet, NoRuleError, jets_in
 from zoo.jets.keys import Key, Keys, arranged, order, terms
 from zoo.jets.norms import layer_norm
+from zoo.layers import slopes
 
 Operand = Tensor | float
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from zoo.fields import Boundary
 from zoo.layers.interpolation import cells
+from zoo.layers.products import product
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,12 @@ class FourierSeries:
             x = _multiply(matrix, x, before, after * channels)
         return x.view(batch, *shape, 2, channels)
 
-    def synthesise(self, spectrum: Tensor, along: Sequence[int] = ()) -> Tensor:
+    def synthesise(
+        self, spectrum: Tensor, along: Sequence[int] = (), plus: Tensor | None = None
+    ) -> Tensor:
         """The real part of Σ cₖ exp(2πi k j / period), with each cₖ standing for its conjugate too.
 
-        This is differentiated once along each axis that `along` lists.
+        This is differentiated once along each axis that `along` lists, and added to `plus`.
         """
         x, (batch, *shape, _, channels) = spectrum, spectrum.shape
         grid = [axis.points for axis in self.axes]
@@ -86,12 +89,15 @@ class FourierSeries:
             order = along.count(index)
             matrix = _matrices(axis, index == 0, self.unitary, order, _precision(x), x.device)[1]
             before, after = batch * math.prod(shape[:index]), math.prod(grid[index + 1 :])
-            x = _multiply(matrix, x, before, after * channels)
+            x = _multiply(matrix, x, before, after * channels, None if index else plus)
         return x.view(batch, *grid, channels)
 
 
-def _multiply(matrix: Tensor, x: Tensor, before: int, after: int) -> Tensor:
-    return torch.bmm(matrix.expand(before, -1, -1), x.reshape(before, matrix.shape[1], after))
+def _multiply(
+    matrix: Tensor, x: Tensor, before: int, after: int, plus: Tensor | None = None
+) -> Tensor:
+    plus = None if plus is None else plus.reshape(before, len(matrix), after)
+    return product(matrix.expand(before, -1, -1), x.reshape(before, matrix.shape[1], after), plus)
 
 
 def _precision(x: Tensor) -> torch.dtype:

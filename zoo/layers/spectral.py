@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.layers.fourier_series import spectrum_shape
+from zoo.layers.products import product
 
 
 class ModeMixing(nn.Module):
@@ -37,8 +38,8 @@ def mix_modes(spectrum: Tensor, matrices: Tensor) -> Tensor:
     """The complex product of each mode with its own matrix, shaped as `ModeMixing.weight`."""
     *modes, inputs, _, outputs = matrices.shape
     batch, count = len(spectrum), math.prod(modes)
-    rows = spectrum.reshape(batch, count, 2, inputs).permute(1, 2, 0, 3).flatten(1, 2)
-    products = torch.bmm(rows, matrices.reshape(count, inputs, 2 * outputs))
-    of_real, of_imaginary = products.view(count, 2, batch, 2, outputs).permute(1, 3, 2, 0, 4)
-    (a, b), (c, d) = of_real, of_imaginary
+    rows = spectrum.reshape(batch, count, 2, inputs).transpose(0, 1).flatten(1, 2)
+    products = product(rows, matrices.reshape(count, inputs, 2 * outputs))
+    # The real part times both parts of R, then the imaginary part times both.
+    a, b, c, d = products.view(count, batch, 4, outputs).permute(2, 1, 0, 3)
     return torch.stack([a - d, b + c], 2).view(batch, *modes, 2, outputs)

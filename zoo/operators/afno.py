@@ -17,6 +17,7 @@ from zoo.layers.interpolation import resample
 from zoo.layers.nonlinearities import nonlinearity
 from zoo.layers.patches import from_patches, to_patches
 from zoo.layers.precision import full_precision
+from zoo.layers.products import product
 from zoo.operators.domain import (
     MOST_POINTS,
     GridOperator,
@@ -43,7 +44,7 @@ class BlockLinear(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         real, imaginary = self.weight.unbind(2)
         matrix = torch.cat([self.weight.flatten(2), torch.cat([-imaginary, real], 2)], 1)
-        return torch.baddbmm(self.bias.flatten(1)[:, None], z, matrix)
+        return product(z, matrix, self.bias.flatten(1)[:, None])
 
 
 class AFNOLayer(nn.Module):
@@ -64,7 +65,8 @@ class AFNOLayer(nn.Module):
         size = v.shape[-1] // self.blocks
         z = spectrum.view(-1, 2, self.blocks, size).movedim(2, 0).flatten(2)
         z = functional.softshrink(self.per_mode2(self.gate(self.per_mode1(z))), self.shrinkage)
-        v = v + series.synthesise(z.unflatten(2, (2, size)).movedim(0, 2).reshape(spectrum.shape))
+        mixed = z.unflatten(2, (2, size)).movedim(0, 2).reshape(spectrum.shape)
+        v = series.synthesise(mixed, plus=v)
         return v + self.per_token2(self.gate(self.per_token1(self.norm2(v))))
 
 

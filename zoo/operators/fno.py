@@ -41,8 +41,8 @@ class FourierLayer(nn.Module):
             nn.init.uniform_(self.pointwise.weight, -2 / math.sqrt(width), 2 / math.sqrt(width))
 
     def forward(self, v: Tensor, series: FourierSeries) -> Tensor:
-        y = series.synthesise(self.mixing(series.analyse(v)))
-        return y if self.pointwise is None else y + self.pointwise(v)
+        local = None if self.pointwise is None else self.pointwise(v)
+        return series.synthesise(self.mixing(series.analyse(v)), plus=local)
 
 
 class FNO(GridOperator):

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
-from zoo.convolutional.stages import BatchNorm
+from zoo.convolutional.batch_norm import BatchNorm
 from zoo.errors import InputError
 from zoo.registry import create
 

@@ -64,9 +64,9 @@ def softplus(z: Tensor) -> Iterator[Tensor]:
 
 
 def relu(z: Tensor) -> Iterator[Tensor]:
-    yield z.relu()
-    yield (z > 0).to(z.dtype)
-    yield from [torch.zeros_like(z)] * 2
+    yield (positive := z.relu())
+    yield (step := positive.sign())
+    yield from [0 * step] * 2
 
 
 def silu(z: Tensor) -> Iterator[Tensor]:
@@ -78,8 +78,9 @@ def gelu(z: Tensor) -> Iterator[Tensor]:
 
 
 def _normal_distribution(z: Tensor) -> Iterator[Tensor]:
-    yield (1 + torch.erf(z / math.sqrt(2))) / 2
-    yield (density := torch.exp(z * z / -2) / math.sqrt(2 * math.pi))
+    x = z * math.sqrt(0.5)
+    yield 0.5 * x.erf() + 0.5
+    yield (density := (-x * x).exp() * (2 * math.pi) ** -0.5)
     yield -z * density
     yield (z * z - 1) * density
 
@@ -109,4 +110,4 @@ AUTONOMOUS: dict[Slopes, Slopes] = {
 }
 
 #: These use nothing that `Lanes` lacks, so a compiled loop can compute them as it goes.
-COMPILABLE = {tanh, sigmoid, sin, cos, exp, silu}
+COMPILABLE = {tanh, sigmoid, sin, cos, exp, relu, silu, gelu}

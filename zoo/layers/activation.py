@@ -1,5 +1,6 @@
 """A norm and the gate after it, as one step."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,7 +11,8 @@ from zoo.layers.channels import channels_last, wrap
 from zoo.layers.derivatives import first_derivative_only
 from zoo.layers.fused.dispatch import BLADES, is_plain, readable, repays, watched
 from zoo.layers.gates import MSiLU
-from zoo.layers.norms import EPSILON, GradeNorm, GroupNorm, WhiteningNorm
+from zoo.layers.norms import EPSILON, GradeNorm, GroupNorm, WhiteningNorm, one_group_norm
+from zoo.layers.remaking import Recipe, attach
 
 if TYPE_CHECKING:
     from zoo.layers.fused.activation import Activation
@@ -32,7 +34,11 @@ def activate(
         and (fused := _fused(gate, norm, x))
     ):
         formula, parameters = fused
-        return _Activate.apply(formula, margin, channels_last(x), *parameters)
+        inputs = channels_last(x), *parameters
+        y = _Activate.apply(formula, margin, *inputs)
+        if y.requires_grad and formula.is_cheap:
+            attach(y, Recipe(functools.partial(_again, formula, margin), inputs))
+        return y
     y = gate(x if norm is None else norm(x))
     return wrap(y, y.dim() - 1, margin) if margin else y
 
@@ -74,6 +80,10 @@ def _fused(
     return (formula, parameters) if fit else None
 
 
+def _again(formula: "Activation", margin: int, x: Tensor, *parameters: Tensor) -> Tensor:
+    return formula.forward(channels_last(x), margin, parameters)[0]
+
+
 class _Activate(torch.autograd.Function):
     """The backward pass needs only x and its statistics."""
 
@@ -89,7 +99,7 @@ class _Activate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, statistics, *parameters = ctx.saved_tensors
-        if torch.is_grad_enabled() and ctx.formula.is_real:
+        if ctx.formula.is_real and (torch.is_grad_enabled() or not is_plain(gradient)):
             return None, None, *_differentiable(ctx, gradient, x, *parameters)
         first_derivative_only()
         # Hooks on saved tensors may have changed their layout.
@@ -98,10 +108,11 @@ class _Activate(torch.autograd.Function):
 
 
 def _differentiable(ctx: Any, gradient: Tensor, *inputs: Tensor) -> list[Tensor | None]:
-    """The real pair's backward pass in torch, so that real networks have second derivatives."""
+    """The real pair's backward pass in torch, for second derivatives and batched gradients."""
     x, weight, bias = inputs
-    y = functional.gelu(functional.group_norm(x.float(), 1, weight, bias, ctx.formula.norm.epsilon))
-    y = wrap(y, y.dim() - 1, ctx.margin) if ctx.margin else y
+    with torch.enable_grad():
+        y = functional.gelu(one_group_norm(x, weight, bias, ctx.formula.norm.epsilon))
+        y = wrap(y, y.dim() - 1, ctx.margin) if ctx.margin else y
     wanted = [tensor for tensor in inputs if tensor.requires_grad]
-    found = iter(torch.autograd.grad(y, wanted, gradient.float(), create_graph=True))
+    found = iter(torch.autograd.grad(y, wanted, gradient, create_graph=torch.is_grad_enabled()))
     return [next(found) if tensor.requires_grad else None for tensor in inputs]

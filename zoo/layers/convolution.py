@@ -12,6 +12,7 @@ from zoo.layers.actions import Action
 from zoo.layers.channels import mix, wrap
 from zoo.layers.fused.action import FusedKernels
 from zoo.layers.fused.dispatch import readable, repays, watched
+from zoo.layers.winograd import dispatch as winograd
 
 Kernels = Mapping["Convolution", Tensor]
 
@@ -126,6 +127,10 @@ class Convolution(nn.Module):
                 padding.append(pad + self.stride * cells if self.transposed else 0)
         if self.transposed:
             kernel = kernel.transpose(0, 1)
+        elif (
+            self.stride == 1 and (y := winograd.convolve(x, kernel, self.bias, padding)) is not None
+        ):
+            return y
         convolve = (_TRANSPOSED if self.transposed else _ORDINARY)[len(padding) - 1]
         if len(padding) < 3 or not x.is_cpu or not any(padding):
             return convolve(x, kernel, self.bias, self.stride, padding)

@@ -23,10 +23,15 @@ class GroupNorm(nn.GroupNorm):
     def forward(self, x: Tensor) -> Tensor:
         if self.num_groups > 1 or not x.is_cpu or torch.compiler.is_compiling():
             return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
-        last = x.movedim(1, -1)
-        shape = last.shape[1:]
-        weight, bias = self.weight.expand(shape), self.bias.expand(shape)
-        return functional.layer_norm(last, shape, weight, bias, self.eps).movedim(-1, 1)
+        return one_group_norm(x, self.weight, self.bias, self.eps)
+
+
+def one_group_norm(x: Tensor, weight: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+    """The group norm with one group, as a layer norm of the channels-last tensor."""
+    last = x.movedim(1, -1)
+    shape = last.shape[1:]
+    y = functional.layer_norm(last, shape, weight.expand(shape), bias.expand(shape), epsilon)
+    return y.movedim(-1, 1)
 
 
 class GradeNorm(nn.Module):

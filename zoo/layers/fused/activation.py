@@ -39,6 +39,11 @@ class Activation:
         """Whether this is the real networks' pair."""
         return isinstance(self.norm, Whitening) and not self.norm.relative
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether running it again adds only a few percent to a step."""
+        return isinstance(self.gate, LinearGate)
+
     def forward(
         self, x: Tensor, margin: int, parameters: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor]:

@@ -94,6 +94,20 @@ class Array:
 
         self._by_register(n, count, write)
 
+    def load_masked(self, mask: Index) -> Lanes:
+        """`LANES` numbers: zero, and not read, where the mask's bit is. Slow without AVX-512."""
+        builder, kind = self.builder, ir.VectorType(self.element, LANES)
+        x = call(builder, "masked.load", kind, self.address, INTEGER(1), _bits(mask), kind(None))
+        if self.halves:
+            x = builder.bitcast(builder.shl(builder.zext(x, BITS), BITS(16)), VECTOR)
+        return Lanes(builder, x)
+
+    def store_masked(self, x: Lanes, mask: Index) -> None:
+        run = _rounded(self.builder, x.value) if self.halves else x.value
+        call(
+            self.builder, "masked.store", ir.VoidType(), run, self.address, INTEGER(1), _bits(mask)
+        )
+
     def copy(self, source: "Array", size: Index) -> None:
         """Take `size` numbers from an array of the same type, elsewhere in memory."""
         arguments = self.address, source.address, (size * self.dtype.itemsize).value, BIT(0)
@@ -137,6 +151,11 @@ class Array:
         if x.type.count == self.register:
             return x
         return shuffle(self.builder, x, x.type(ir.Undefined), range(self.register))
+
+
+def _bits(mask: Index) -> ir.Value:
+    low = mask.builder.trunc(mask.value, ir.IntType(LANES))
+    return mask.builder.bitcast(low, ir.VectorType(BIT, LANES))
 
 
 def _gather(builder: ir.IRBuilder, parts: list[ir.Value], order: Sequence[int]) -> ir.Value:

@@ -33,6 +33,16 @@ class Index:
     __add__ = __radd__ = _operator("add")
     __mul__ = __rmul__ = _operator("mul")
     __sub__, __floordiv__, __mod__ = _operator("sub"), _operator("udiv"), _operator("urem")
+    __and__ = _operator("and_")
+
+    def within(self, size: "Index | int") -> "Index":
+        """A mask: all the bits if this is from 0 to `size` − 1, else none."""
+        inside = self.builder.icmp_unsigned("<", self.value, word(size))
+        return Index(self.builder, self.builder.sext(inside, WORD))
+
+    def mask(self) -> "Index":
+        """So many of the lowest `LANES` bits."""
+        return Index(self.builder, self.builder.shl(WORD(1), self.at_most(LANES).value)) - 1
 
     def at_most(self, other: "Index | int") -> "Index":
         return Index(self.builder, call(self.builder, "smin", WORD, self.value, word(other)))
@@ -93,6 +103,18 @@ def function(name: str, *arguments: Lanes) -> Lanes:
     """One of LLVM's own, such as sqrt, fabs or copysign."""
     builder = arguments[0].builder
     return Lanes(builder, call(builder, name, VECTOR, *(x.value for x in arguments)))
+
+
+def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
+    """The columns of `LANES` rows."""
+    builder, values, half = rows[0].builder, [row.value for row in rows], LANES // 2
+    zipped = [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
+    for _ in range(LANES.bit_length() - 1):
+        pairs = zip(values[:half], values[half:], strict=True)
+        values = [
+            shuffle(builder, *pair, zipped[k : k + LANES]) for pair in pairs for k in (0, LANES)
+        ]
+    return [Lanes(builder, value) for value in values]
 
 
 def clamped(x: Lanes, relation: str, bound: float) -> Lanes:

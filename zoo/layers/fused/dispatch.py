@@ -22,7 +22,14 @@ def repays(size: int) -> bool:
 
 
 def is_plain(x: Tensor) -> bool:
-    return type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.layout == torch.strided
+    """Whether a loop can read the tensor's memory."""
+    return (
+        type(x) in (Tensor, nn.Parameter)
+        and x.is_cpu
+        and x.layout == torch.strided
+        and not torch._C._functorch.is_legacy_batchedtensor(x)
+        and not x.is_neg()
+    )
 
 
 def readable(parameter: Tensor) -> bool:

@@ -1,0 +1,7 @@
+"""3×3 convolutions on a CPU by Winograd's minimal filtering (Lavin and Gray 2016).
+
+A tile y of 4×4 outputs is Aᵀ [Σ (G k Gᵀ) ⊙ (Bᵀ x B)] A, for the 6×6 inputs x around it and the
+kernel k, summed over the input channels. That is 36 products where a direct sum has 144. The loops
+are written with `zoo.layers.fused`, and only ever stand in for `conv2d`. Only `dispatch` can be
+imported without loading LLVM.
+"""

@@ -1,0 +1,111 @@
+"""When the loops stand in for `conv2d`, and their place in autograd."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo.layers.channels import channel_sums, channels_last, to_rows
+from zoo.layers.derivatives import first_derivative_only
+from zoo.layers.fused.dispatch import is_plain, observed
+from zoo.layers.remaking import recipe_of
+
+#: Fewer products of a direct sum do not repay the loops: for training in float32, and otherwise.
+LEAST, LEAST_OTHERWISE = 2**22, 2**26
+#: With fewer tiles for each thread, the time goes into moving the transformed kernel.
+TILES = 24
+#: The most numbers in a transformed kernel, which is read again for each block of tiles.
+LARGEST = 2**23
+
+
+def convolve(
+    x: Tensor, kernel: Tensor, bias: Tensor | None, padding: Sequence[int]
+) -> Tensor | None:
+    """`conv2d` with stride 1 and zero padding, or None where that is as fast."""
+    if observed() or x.dim() != 4 or kernel.shape[1:] != (x.shape[1], 3, 3):
+        return None
+    tensors = [x, kernel] if bias is None else [x, kernel, bias]
+    mixed = torch.is_autocast_enabled("cpu")
+    dtype = torch.get_autocast_dtype("cpu") if mixed else torch.float32
+    least = LEAST if torch.is_grad_enabled() and not mixed else LEAST_OTHERWISE
+    if (
+        x.numel() * kernel.shape[0] * 9 < least
+        or not _has_avx512()
+        or dtype not in (torch.float32, torch.bfloat16)
+        or not all(is_plain(t) and t.dtype in (torch.float32, dtype) for t in tensors)
+        or (bias is not None and bias.shape != kernel.shape[:1])
+        or not (side := _side(x, kernel, padding, dtype))
+    ):
+        return None
+    x, bias = channels_last(x.to(dtype)), None if bias is None else bias.contiguous()
+    return _Convolve.apply(x, channels_last(kernel), bias, side, padding)
+
+
+def _side(x: Tensor, kernel: Tensor, padding: Sequence[int], dtype: torch.dtype) -> int | None:
+    """The side of a tile."""
+    grid = [n + 2 * pad - 2 for n, pad in zip(x.shape[2:], padding, strict=True)]
+    # The loops multiply in float32, so a direct sum in bfloat16 is harder to beat.
+    halves = dtype == torch.bfloat16
+    if min(grid) < 3 or (halves and (not torch.is_grad_enabled() or _has_amx())):
+        return None
+    for side in (4,) if halves else (4, 2):
+        tiles = x.shape[0] * math.prod(math.ceil(n / side) for n in grid)
+        transformed = kernel.shape[0] * kernel.shape[1] * (side + 2) ** 2
+        if tiles >= TILES * (1 + halves) * torch.get_num_threads() and transformed <= LARGEST:
+            return side
+    return None
+
+
+@functools.cache
+def _has_avx512() -> bool:
+    """The loops need its masks and its 32 registers."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+@functools.cache
+def _has_amx() -> bool:
+    """Its matrix unit makes bfloat16 many times faster than float32."""
+    from zoo.layers.fused.processor import features
+
+    return "+amx-bf16" in features()
+
+
+class _Convolve(torch.autograd.Function):
+    """An input that has a recipe is made again in the backward pass, rather than saved."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, kernel: Tensor, bias: Tensor | None, side: int, padding: Sequence[int]
+    ) -> Tensor:
+        from zoo.layers.winograd import passes
+
+        ctx.side, ctx.padding = side, padding
+        ctx.remake, ingredients = recipe_of(x) or (None, [x])
+        ctx.save_for_backward(kernel, *ingredients)
+        return passes.convolve(side, x, kernel, bias, padding)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        from zoo.layers.winograd import passes
+
+        kernel, x, *others = ctx.saved_tensors
+        if ctx.remake:
+            first_derivative_only()
+            x = ctx.remake(x, *others)
+        wanted, outputs = ctx.needs_input_grad[:3], kernel.shape[0]
+        if torch.is_grad_enabled() or observed() or not is_plain(gradient):
+            shape = [outputs], [1, 1], ctx.padding, [1, 1], False, [0, 0], 1
+            stock = torch.ops.aten.convolution_backward
+            return *stock(gradient, x, kernel.to(x.dtype), *shape, wanted), None, None
+        gradient, x, kernel = map(channels_last, (gradient, x, kernel))
+        by_x = by_kernel = by_bias = None
+        if wanted[1]:
+            by_kernel = passes.kernel_gradient(ctx.side, gradient, x, kernel, ctx.padding)
+        if wanted[2]:
+            by_bias = channel_sums(to_rows(gradient), outputs, torch.float32).sum(0)
+        if wanted[0]:
+            by_x = passes.input_gradient(ctx.side, gradient, kernel, ctx.padding)
+        return by_x, by_kernel, by_bias, None, None

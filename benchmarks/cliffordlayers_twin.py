@@ -1,25 +1,61 @@
-"""microsoft/cliffordlayers' GCA networks, and the map from their weights to ours."""
+"""microsoft/cliffordlayers' networks, and the map from their weights to ours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
+from cliffordlayers.models.basic import custom_layers
+from cliffordlayers.models.basic.twod import CliffordBasicBlock2d
 from cliffordlayers.models.gca import twod
 from cliffordlayers.nn.modules import gcan
+from cliffordlayers.nn.modules.cliffordconv import CliffordConv2d
 from torch import Tensor, nn
 
 from zoo.layers.convolution import Convolution
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import GradeNorm
 
-#: The peer's options that ours must take to compute the same function.
-OPTIONS = {"epsilon": 1e-4}
+
+def options(name: str) -> dict[str, float]:
+    """The peer's choices that ours must take to compute the same function."""
+    return {} if name.startswith("clifford") else {"epsilon": 1e-4}
 
 
-def build(name: str, inputs: int, outputs: int, width: int) -> nn.Module:
-    """The peer's network with our default depth, from and to so many vectors."""
+def same_norm(name: str) -> bool:
+    """The peer's whitening takes each feature's statistics apart, and applies L⁻ᵀ for our L⁻¹."""
+    return name.startswith("gca")
+
+
+def build(
+    name: str,
+    inputs: int,
+    outputs: int,
+    width: int,
+    blocks: int,
+    multipliers: Sequence[int],
+    *,
+    norm: bool,
+) -> nn.Module:
+    """The peer's network, from and to so many triples.
+
+    Its own Clifford ResNet pads the grid by nine cells and has other 1×1 layers at its ends. So its
+    blocks are put between the ends that ours has, which leaves both the same convolutions.
+    """
     if name == "gca-unet":
-        return twod.CliffordG3UNet2d(inputs, outputs, width, norm=True)
-    return twod.CliffordG3ResNet2d([2, 2, 2, 2], inputs, outputs, width, norm=True)
+        depth = {"ch_mults": multipliers, "n_blocks": blocks}
+        return twod.CliffordG3UNet2d(inputs, outputs, width, norm=norm, **depth)
+    if name == "gca-resnet":
+        return twod.CliffordG3ResNet2d([blocks], inputs, outputs, width, norm=norm)
+    kind = {"rotation": name == "rotational-resnet"}
+    g = [-1, -1] if kind["rotation"] else [1, 1]
+    return nn.Sequential(
+        custom_layers.CliffordConv2dScalarVectorEncoder(g, inputs, width, **kind),
+        nn.GELU(),
+        CliffordConv2d(g, width, width, 1, **kind),
+        *(CliffordBasicBlock2d(g, width, width, norm=norm, **kind) for _ in range(blocks)),
+        CliffordConv2d(g, width, width, 1, **kind),
+        nn.GELU(),
+        custom_layers.CliffordConv2dScalarVectorDecoder(g, width, outputs, **kind),
+    )
 
 
 def to_peer(x: Tensor) -> Tensor:
@@ -30,14 +66,25 @@ def to_peer(x: Tensor) -> Tensor:
 def translate(
     ours: nn.Module, peer: nn.Module, x: Tensor, read: Callable[[Tensor], Tensor]
 ) -> Iterator[tuple[nn.Parameter, Tensor]]:
-    """Each of our parameters, with `read` of the peer's matching ones in our layout.
+    """Our parameters, each with `read` of the peer's matching ones in our layout.
 
-    Layers are paired in the order in which they run on `x`.
+    Layers are paired in the order in which they run on `x`. The peer's last Clifford
+    convolution has no bias, so ours is left out.
     """
     our_layers = _in_running_order(ours, x, (Convolution, MSiLU, GradeNorm))
-    kinds = (gcan._CliffordG3ConvNd, gcan.CliffordG3LinearVSiLU, gcan.CliffordG3GroupNorm)
+    kinds = (
+        CliffordConv2d,
+        gcan._CliffordG3ConvNd,
+        gcan.CliffordG3LinearVSiLU,
+        gcan.CliffordG3GroupNorm,
+    )
     for layer, theirs in zip(our_layers, _in_running_order(peer, to_peer(x), kinds), strict=True):
-        if isinstance(layer, Convolution):
+        if isinstance(theirs, CliffordConv2d):
+            weights = list(theirs.weight)[: len(layer.weight)]
+            yield layer.weight, torch.stack([read(weight) for weight in weights]).movedim(2, -1)
+            if theirs.bias is not None:
+                yield layer.bias, read(theirs.bias).T.flatten()
+        elif isinstance(layer, Convolution):
             # Quaternion units i, j, k are the bivectors −e23, e13, −e12. The peer's transposed
             # convolution applies the inverse rotation.
             real, i, j, k, scale = (read(weight) for weight in list(theirs.weights)[:5])

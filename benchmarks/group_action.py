@@ -2,19 +2,16 @@
 
 The peer, `PGAConjugateLinear`, is optional, and must be installed from its repository: the PyPI
 release has no GCA layers.
-
-    python benchmarks/group_action.py --channels 64 128 --batches 8 4096
 """
 
-import argparse
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 import torch
-from timing import hardware, interleave
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from datamodules.devices import keep_freed_memory
+from benchmarks.timing import Row, Settings, agreement, interleave
 from zoo.layers import PointLinear
 
 try:
@@ -23,7 +20,6 @@ try:
 except ModuleNotFoundError as error:
     if (error.name or "").split(".")[0] != "cliffordlayers":
         raise
-    print(f"cliffordlayers is missing ({error}): timing ours only")
     PGAConjugateLinear = None
 
 TOLERANCE = 1e-4
@@ -44,8 +40,8 @@ def twin(ours: PointLinear) -> nn.Module:
     return peer.to(device)
 
 
-def show_equal(ours: PointLinear, peer: nn.Module, x: Tensor, target: Tensor) -> None:
-    """Stop unless the outputs agree, and the gradients of all that both parametrise alike."""
+def show_equal(ours: PointLinear, peer: nn.Module, x: Tensor, target: Tensor) -> float:
+    """The largest difference, of outputs and of the gradients that both parametrise alike."""
     results = []
     for layer, homogeneous in (ours, ours.homogeneous), (peer, peer.embed_e0):
         y = layer(x)
@@ -54,12 +50,7 @@ def show_equal(ours: PointLinear, peer: nn.Module, x: Tensor, target: Tensor) ->
         )
         by_w = by_weight[-1] if layer is ours else by_weight
         results.append([y, by_x, by_w, by_homogeneous.flatten()])
-    outputs, *gradients = (
-        ((a - b).norm() / b.norm()).item() for a, b in zip(*results, strict=True)
-    )
-    print(f"  relative difference: outputs {outputs:.1e}, worst gradient {max(gradients):.1e}")
-    if not all(difference < TOLERANCE for difference in (outputs, *gradients)):
-        raise SystemExit("the two layers do not compute the same function")
+    return max(agreement(*pair, TOLERANCE) for pair in zip(*results, strict=True))
 
 
 def training_step(layer: nn.Module, x: Tensor, target: Tensor) -> Callable[[], None]:
@@ -75,42 +66,21 @@ def training_step(layer: nn.Module, x: Tensor, target: Tensor) -> Callable[[], N
     return step
 
 
-def compare(channels: int, batch: int, options: argparse.Namespace) -> None:
-    print(f"{channels} channels, batch {batch}")
-    torch.manual_seed(0)
-    ours = PointLinear(channels, channels).to(options.device)
-    # Away from the start, where translations have no effect.
-    nn.init.normal_(ours.homogeneous)
-    nn.init.normal_(ours.weight[:-1])
-    x = torch.randn(batch, channels, 4, device=options.device, requires_grad=True)
-    target = torch.randn_like(x)
-    layers: dict[str, nn.Module] = {"ours": ours}
-    if PGAConjugateLinear:
-        layers["peer"] = twin(ours)
-        show_equal(ours, layers["peer"], x, target)
-    jobs = {name: training_step(layer, x, target) for name, layer in layers.items()}
-    timings = interleave(jobs, rounds=options.rounds)
-    for name, timing in timings.items():
-        print(f"  {name}  {timing}  {timing.median / timings['ours'].median:.1f}x ours")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--channels", nargs="+", type=int, default=[64, 128])
-    parser.add_argument("--batches", nargs="+", type=int, default=[8, 256, 4096])
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    if min(*options.channels, *options.batches, options.threads, options.rounds - 1) < 1:
-        parser.error("sizes and threads must be positive, and rounds at least 2")
-    keep_freed_memory()
-    torch.set_num_threads(options.threads)
-    print(f"{hardware()}; {options.device}, float32")
-    for channels in options.channels:
-        for batch in options.batches:
-            compare(channels, batch, options)
-
-
-if __name__ == "__main__":
-    main()
+def rows(settings: Settings) -> Iterator[Row]:
+    for channels, batch in itertools.product((64, 128), (8, 256, 4096)):
+        work = f"point layer, {channels} channels, batch {batch}, float32 step"
+        if not settings.wants(work):
+            continue
+        torch.manual_seed(0)
+        ours = PointLinear(channels, channels).to(settings.device)
+        # Away from the start, where translations have no effect.
+        nn.init.normal_(ours.homogeneous)
+        nn.init.normal_(ours.weight[:-1])
+        x = torch.randn(batch, channels, 4, device=settings.device, requires_grad=True)
+        target = torch.randn_like(x)
+        jobs, difference = {"ours": training_step(ours, x, target)}, None
+        if PGAConjugateLinear:
+            peer = twin(ours)
+            difference = show_equal(ours, peer, x, target)
+            jobs["cliffordlayers"] = training_step(peer, x, target)
+        yield Row(work, {"cliffordlayers": None, **interleave(jobs, settings)}, difference)

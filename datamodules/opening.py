@@ -1,5 +1,6 @@
 """Opening a Zarr store at a path or a URL, after a look at the sizes that it declares."""
 
+import functools
 import math
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import xarray as xr
 import zarr
 
 from datamodules.chunks import Files, first_damaged, is_url, watching
+from datamodules.plain_files import read_directly
 from zoo.dimensions import MOST_LENGTH
 from zoo.errors import InputError
+from zoo.layout import VERSION_KEY
 from zoo.understanding import unpacked
 
 MOST_CHUNK_BYTES = 2 * 2**30
@@ -37,15 +40,11 @@ def open_both(source: str | Path) -> tuple[xr.Dataset, zarr.Group]:
         _require_sane(f"{name!r} in {source}", array)
     with watching() as requests:
         try:
-            dataset = xr.open_zarr(
-                files,
-                chunks=None,
-                consolidated=group.metadata.consolidated_metadata is not None,
-                zarr_format=group.metadata.zarr_format,
-                mask_and_scale=False,
-                decode_times=False,
-                decode_timedelta=False,
-            )
+            dataset = _opened(files, group)
+            if not remote and VERSION_KEY in dataset.attrs:
+                for name in arrays.keys() & dataset.data_vars:
+                    own = dataset.variables[name]
+                    dataset[name] = read_directly(own, arrays[name], Path(location, name))
             return unpacked(dataset), group
         except Exception as error:
             read = {key: True for key in requests if key[-1].isdigit()}
@@ -55,6 +54,25 @@ def open_both(source: str | Path) -> tuple[xr.Dataset, zarr.Group]:
                 f"{source} cannot be opened: {error}; `fieldzoo import` converts a store that "
                 f"xarray did not write"
             ) from error
+
+
+def _opened(files: Files, group: zarr.Group) -> xr.Dataset:
+    """While a store grows its arrays differ in length. Its consolidated metadata changes last."""
+    opened = functools.partial(
+        xr.open_zarr,
+        files,
+        chunks=None,
+        zarr_format=group.metadata.zarr_format,
+        mask_and_scale=False,
+        decode_times=False,
+        decode_timedelta=False,
+    )
+    try:
+        return opened(consolidated=group.metadata.consolidated_metadata is not None)
+    except ValueError as error:
+        if VERSION_KEY not in group.attrs or "conflicting sizes" not in str(error):
+            raise
+        return opened(consolidated=True)
 
 
 def _existing(path: Path) -> Path:

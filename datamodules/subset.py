@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import psutil
 import torch
@@ -58,15 +58,7 @@ class Subset:
         memory = free_memory(device) if memory is None else memory
         if self.held is not None or not 0 < len(self) * self.store.trajectory_bytes <= memory:
             return
-        held, start = None, 0
-        for block in self._scan():
-            held = held or Block(
-                *(part.new_empty(len(self), *part.shape[1:], device=device) for part in block)
-            )
-            for whole, part in zip(held, block, strict=True):
-                whole[start : start + len(part)] = part
-            start += len(block.frames)
-        self.held = held
+        self.held = self._read(range(len(self)), device)
 
     def blocks(self, groups: Iterable[Sequence[int]]) -> Iterator[Block]:
         """A block for each group of positions. The store is read one group ahead."""
@@ -131,15 +123,26 @@ class Subset:
         return max(self.summary.lengths)
 
     def _scan(self) -> Iterator[Block]:
-        size = max(1, READ_BYTES // self.store.trajectory_bytes)
-        positions = range(len(self))
-        return self.blocks(positions[start : start + size] for start in positions[::size])
+        return self.blocks(self._pieces(range(len(self))))
 
-    def _read(self, group: Sequence[int]) -> Block:
-        if len(group):
-            return self.store.read([self.samples[position] for position in group])
-        fields = self.store.fields
-        return Block(
-            torch.empty(0, self.store.frames, len(fields.moving), *fields.shape),
-            torch.empty(0, len(fields.static), *fields.shape),
+    def _pieces(self, group: Sequence[int]) -> list[Sequence[int]]:
+        size = max(1, READ_BYTES // self.store.trajectory_bytes)
+        return [group[start : start + size] for start in range(0, len(group), size)]
+
+    def _read(self, group: Sequence[int], device: torch.device | None = None) -> Block:
+        """A piece at a time, since reading makes several copies."""
+        store, fields = self.store, self.store.fields
+        pieces = [[self.samples[position] for position in piece] for piece in self._pieces(group)]
+        if len(pieces) == 1 and device is None:
+            return store.read(pieces[0])
+        empty = partial(torch.empty, dtype=torch.float32, device=device)
+        block = Block(
+            empty(len(group), store.frames, len(fields.moving), *fields.shape),
+            empty(len(group), len(fields.static), *fields.shape),
         )
+        start = 0
+        for samples in pieces:
+            for whole, part in zip(block, store.read(samples), strict=True):
+                whole[start : start + len(samples)] = part
+            start += len(samples)
+        return block

@@ -98,10 +98,12 @@ class StoreWriter:
     def grow(self, samples: int) -> None:
         """Make room for `samples`. This also evens out a store whose growth was cut short."""
         samples = max(samples, *(array.shape[0] for array in self.arrays.values()))
+        # The labels come first, so that a reader who finds all arrays equally long finds them too.
+        self.arrays["sample"].resize((samples,))
+        self.arrays["sample"][:] = np.arange(samples)
         for array in self.arrays.values():
             if array.shape[0] < samples:
                 array.resize((samples, *array.shape[1:]))
-        self.arrays["sample"][:] = np.arange(samples)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=UNOFFICIAL)
             zarr.consolidate_metadata(self.path)

@@ -46,6 +46,7 @@ def test_every_window_is_seen_once_an_epoch(size, batch_size, history, horizon, 
 
 def test_streamed_and_held_data_give_the_same_batches(store, monkeypatch):
     monkeypatch.setattr(batches, "GROUP_TRAJECTORIES", 5)
+    monkeypatch.setattr("datamodules.subset.READ_BYTES", 8000)  # two trajectories
     held, streamed = Simulations(store), Simulations(store, memory_gb=0)
     for loader in ("train_dataloader", "train_dataloader", "val_dataloader", "test_dataloader"):
         ours, theirs = (list(getattr(data, loader)()) for data in (held, streamed))

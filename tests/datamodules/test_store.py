@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+import zarr
 
-from datamodules import Simulations, Store, generate, subset
+from datamodules import Simulations, Store, chunks, generate, subset
 from datamodules.layout import Layout
+from datamodules.opening import open_store
+from datamodules.writer import StoreWriter
 from zoo import InputError
 
 DIMS = ("sample", "time", "x")
@@ -64,6 +67,58 @@ def test_damage_to_a_generated_store_says_to_generate_again(tmp_path, lost):
         (path / name / "c/0/0/0").unlink()
     with pytest.raises(InputError, match=r"sample 0 .*repeat the `generate`"):
         Store(path).read([0])
+
+
+@pytest.fixture
+def smoke(tmp_path):
+    """Large enough for each sample to have files of its own."""
+    return generate("navier-stokes", tmp_path / "a.zarr", samples=4, frames=4, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("where", "direct"),
+    [
+        ({"sample": [3, 0, 3]}, True),
+        ({"sample": slice(1, None, 2), "time": slice(1, 4, 2), "x": slice(None, None, -3)}, True),
+        ({"sample": slice(0)}, True),
+        ({"sample": 2, "time": [3, 1]}, False),
+    ],
+)
+def test_files_that_are_read_directly_give_what_xarray_reads(smoke, where, direct):
+    ours, theirs = open_store(smoke).reset_coords(drop=True), xr.open_zarr(smoke, chunks=None)
+    with chunks.watching() as requests:
+        found = ours.isel(where).compute()
+    xr.testing.assert_equal(found, theirs.reset_coords(drop=True).isel(where))
+    assert direct != bool(requests)
+
+
+@pytest.mark.parametrize("harm", ["flipped", "cut", "emptied", "lost"])
+def test_a_file_that_is_read_directly_is_checked_and_mended(smoke, harm):
+    file = smoke / "u/c/2/0/0/0"
+    good = file.read_bytes()
+    file.unlink()
+    harmed = {"flipped": bytes([good[0] ^ 1]) + good[1:], "cut": good[:-8], "emptied": b""}
+    if harm in harmed:
+        file.write_bytes(harmed[harm])
+    with pytest.raises(InputError, match=r"sample 2 .*u/c/2/0/0/0 (does not decode|is missing)"):
+        Store(smoke).read(range(4))
+    generate("navier-stokes", smoke, samples=4, frames=4, progress=False)
+    assert file.read_bytes() == good
+
+
+def test_a_store_reads_the_same_at_every_moment_of_its_growth(smoke, monkeypatch):
+    before, resize, sizes = Store(smoke).read(range(4)), zarr.Array.resize, set()
+
+    def resize_and_read(array, shape):
+        resize(array, shape)
+        store = Store(smoke)
+        assert store.generator is not None
+        torch.testing.assert_close(store.read(range(4)), before, rtol=0, atol=0)
+        sizes.add(len(store))
+
+    monkeypatch.setattr(zarr.Array, "resize", resize_and_read)
+    StoreWriter(smoke).grow(9)
+    assert sizes == {4, 9}
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):

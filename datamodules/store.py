@@ -17,7 +17,7 @@ from datamodules import chunks
 from datamodules.opening import open_both, open_store
 from zoo import labelled, lazy, masks
 from zoo.conforming import conform
-from zoo.dimensions import MOST_LENGTH
+from zoo.dimensions import MOST_LENGTH, lookup
 from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.files import require_version
@@ -95,6 +95,7 @@ class Store:
         require_version(self.name, source.attrs.get(VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
         try:
             if fields is None:
+                self.layout = _with_imported_grid(self.layout, source)
                 self.dataset = understand(source, self.layout)
                 self.fields = labelled.describe(self.dataset)
                 self._require_one_reading(source)
@@ -254,6 +255,16 @@ class Store:
                 f"one trajectory is over {MOST_TRAJECTORY_BYTES >> 30} GiB: {frames:,} frames on "
                 f"a grid of {self.fields.shape}"
             )
+
+
+def _with_imported_grid(layout: Layout, source: xr.Dataset) -> Layout:
+    """An import's option `grid` stays in force, for the axes that no other option takes."""
+    record = source.attrs.get(IMPORTED)
+    grid = record.get("grid") if isinstance(record, dict) else None
+    if layout.grid or not grid or not set(grid) <= set(source.dims):
+        return layout
+    taken = [*(layout.select or ()), layout.sample or "", layout.time or ""]
+    return replace(layout, grid=[axis for axis in grid if not lookup(axis, taken)])
 
 
 def require_frames(name: str, frames: int, history: int, horizon: int) -> None:

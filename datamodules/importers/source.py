@@ -83,9 +83,15 @@ class Source:
         require_range("the number of samples", joiner.sizes["sample"], 1, MOST_SAMPLES)
         self.close = joiner.close
         with naming(self.name):
-            timing = Layout(time_step=self.layout.time_step, time_stride=self.layout.time_stride)
+            widest = max(canonical[0].dataset.data_vars.values(), key=lambda array: array.ndim)
+            axes = [str(dim) for dim in widest.dims if dim not in ("sample", "time")]
+            rest = Layout(
+                grid=axes if self.layout.grid else None,
+                time_step=self.layout.time_step,
+                time_stride=self.layout.time_stride,
+            )
             joined = joiner.dataset().assign_attrs({VERSION_KEY: FORMAT_VERSION})
-            self.dataset = understand(joined, timing)
+            self.dataset = understand(joined, rest)
             self.fields = labelled.describe(self.dataset)
             samples = self.dataset.sizes["sample"]
             if samples > 1 and self.size > samples * MOST_TRAJECTORY_BYTES:
@@ -116,7 +122,7 @@ class Source:
             "fingerprint": hashlib.sha256(json.dumps(stamps).encode()).hexdigest(),
             "options": {key: given for key, given in options.items() if given}
             | self.layout.to_dict(),
-        }
+        } | ({"grid": list(self.fields.dimensions)} if self.layout.grid else {})
 
     def summary(self) -> str:
         """What was understood. Masks are looked for at the start of the first and last sample."""

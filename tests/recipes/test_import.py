@@ -6,6 +6,7 @@ import xarray as xr
 from PIL import Image
 
 from datamodules import Store
+from datamodules.layout import Layout
 from recipes.preview import sample_figure
 
 BARE = ("import", "é 1.npy", "--dims=sample,time,channel,y,x", "--names=heat,east,north")
@@ -36,6 +37,19 @@ def test_options_choose_from_a_labelled_file(fieldzoo, waves):
     assert np.array_equal(store.dataset.heat, -data.heat)
     assert [variable.vector for variable in store.fields.variables] == [None] * 3
     assert store.fields.boundaries == ("closed", "closed")
+
+
+@pytest.mark.parametrize(("slow", "fast"), [("theta", "r"), ("r", "theta"), ("x", "y")])
+def test_the_grid_keeps_the_order_that_is_given(fieldzoo, slow, fast):
+    noise = np.random.default_rng(0).normal(size=(3, 4, 5, 8)).astype("float32")
+    data = xr.Dataset({"a": (("sample", "time", slow, fast), noise)})
+    data.transpose(..., slow).to_netcdf("a.nc", engine="scipy")
+    printed = fieldzoo("import", "a.nc", f"--grid={slow},{fast}", "--out=out.zarr").out
+    assert f"5 {slow} × 8 {fast}" in printed
+    assert xr.open_zarr("out.zarr", chunks=None).a.dims == data.a.dims
+    assert np.array_equal(Store("out.zarr").read([1]).frames[0, :, 0], noise[1])
+    assert Store("out.zarr", layout=Layout(grid=[fast, slow])).fields.shape == (8, 5)
+    assert Store("out.zarr", layout=Layout(select={slow: 2})).fields.shape == (8,)
 
 
 def test_a_dry_run_writes_only_the_picture_and_overwrites_no_other(fieldzoo, values):

@@ -28,16 +28,20 @@ def progress_bars(*, show: bool = True, transient: bool = False) -> progress.Pro
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a lock file, after whoever holds it now. It is released if the process dies."""
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock file, after whoever holds it now. It is released if the process dies.
+
+    Yields whether it is held, which without `wait` it may not be.
+    """
     lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        console.print(f"Waiting for another command, which holds {path}")
-        lock.acquire()
+        if wait:
+            console.print(f"Waiting for another command, which holds {path}")
+            lock.acquire()
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
 

@@ -19,10 +19,17 @@ import zarr
 
 from datamodules.console import claimed_path, progress_bars
 from datamodules.devices import best_device, count_devices
-from datamodules.repair import discard_damage
+from datamodules.repair import discard_damage, reads_back
 from datamodules.solvers import SOLVERS
 from datamodules.solvers.solver import Solver
-from datamodules.store import FORMAT_VERSION, MOST_SAMPLES, READ_ERRORS, VERSION_KEY, Store
+from datamodules.store import (
+    COMPLETE,
+    FORMAT_VERSION,
+    MOST_SAMPLES,
+    READ_ERRORS,
+    VERSION_KEY,
+    Store,
+)
 from datamodules.workers import Ended, Send, spread
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError, require_range, unknown
@@ -88,7 +95,28 @@ class Generator:
         require_range("samples", samples, 1, MOST_SAMPLES)
         devices = count_devices(devices)
         path = Path(out).expanduser()
-        with claimed_path(path), writing(path):
+        with claimed_path(path):
+            if (store := self._finished(path, samples)) is None:
+                return self._fill(path, samples, devices, progress)
+        # Array jobs check a large store side by side, and take turns only to write.
+        if reads_back(store, samples):
+            return path
+        with claimed_path(path):
+            return self._fill(path, samples, devices, progress)
+
+    def _finished(self, path: Path, samples: int) -> Store | None:
+        """The store, if it is this dataset's and has these samples marked as complete."""
+        try:
+            store = Store(path)
+        except InputError:
+            return None
+        names = [{each.name for each in own.fields.stored} for own in (store, self.solver)]
+        same = store.generator == self.description and names[0] == names[1]
+        marked = COMPLETE in store.dataset.coords and store.complete[:samples].sum() == samples
+        return store if same and marked else None
+
+    def _fill(self, path: Path, samples: int, devices: int, progress: bool) -> Path:
+        with writing(path):
             writer = self._open(path, samples)
             missing = writer.missing(samples)
             for partial in path.rglob("*.partial"):  # zarr's, from a writer that was killed

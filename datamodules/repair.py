@@ -7,8 +7,23 @@ from typing import Any
 import numpy as np
 
 from datamodules.console import console, progress_bars
-from datamodules.store import COMPLETE, READ_ERRORS
+from datamodules.store import COMPLETE, READ_ERRORS, Store
+from datamodules.subset import READ_BYTES
 from datamodules.writer import StoreWriter
+from zoo.errors import InputError
+
+
+def reads_back(store: Store, samples: int) -> bool:
+    """Whether the first `samples` are intact. This writes nothing, and so needs no lock."""
+    size = max(1, READ_BYTES // store.trajectory_bytes)
+    label = f"Checking {Path(store.name).name}"
+    try:
+        with progress_bars(transient=True) as bars:
+            for start in bars.track(range(0, samples, size), description=label):
+                store.select(range(start, min(start + size, samples)))
+    except InputError:
+        return False
+    return True
 
 
 def discard_damage(writer: StoreWriter, samples: int, shared: Mapping[str, np.ndarray]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from datamodules.console import claimed, console, progress_bars
+from datamodules.console import claimed, console, locked, progress_bars
 from datamodules.devices import count_devices, count_gpus
 from datamodules.workers import STOPPED, Ended, Send, spread
 from recipes import results
@@ -26,6 +26,7 @@ from zoo.errors import InputError
 from zoo.files import read_record, write_record
 
 MARKER = "experiment.json"
+TURNS = ".locks"
 
 
 def default_precision(out: Path) -> str:
@@ -61,7 +62,6 @@ class Runner:
         self.labels = labels
         self.devices = count_devices(devices)
         self.ranks = devices_per_run
-        self.shard = shard
         self.points = plan.points[shard[0] :: shard[1]]
         searched = (plan.search_point(point) for point in self.points if plan.searches(point.model))
         self.search_points = list(dict.fromkeys(searched))
@@ -130,25 +130,27 @@ class Runner:
             for point in self.search_points
         }
         runs = [run for trial in trials.values() for run in trial.values()]
-        # Shards that share a folder start at different places, and so share the search.
-        start = len(runs) * self.shard[0] // self.shard[1]
-        self._train(runs[start:] + runs[:start], "Searching learning rates", tabulate=False)
+        self._train(runs, "Searching learning rates", tabulate=False)
         for point, trial in trials.items():
             errors = {rate: self._row(run).get(run.criterion) for rate, run in trial.items()}
             scored = {rate: error for rate, error in errors.items() if error is not None}
             self.rates[point] = min(scored, key=scored.__getitem__, default=min(trial))
             self.searched[point] = results.pairs_text(errors)
 
-    def _train(self, runs: Sequence[Run], label: str, *, tabulate: bool) -> None:
+    def _train(
+        self, runs: Sequence[Run], label: str, *, tabulate: bool, wait: bool = False
+    ) -> None:
+        """Runs that another command is training come last, so shards share their search."""
         missing = [run for run in runs if not self.folder(run).result()]
         if len(missing) < len(runs):
             console.print(f"{label}: {len(runs) - len(missing)} of {len(runs)} runs are done")
         jobs = [
             functools.partial(
-                _train_point, self._config(run), self.folder(run).path, run.fingerprint
+                _train_point, self._config(run), self.folder(run).path, run.fingerprint, wait
             )
             for run in missing
         ]
+        taken = []
         starts = range(0, self.devices - self.ranks + 1, self.ranks)
         slots = [range(start, start + self.ranks) for start in starts]
         slots *= self.plan.recipe.runs_per_gpu if count_gpus() else 1
@@ -162,11 +164,16 @@ class Runner:
                 if not isinstance(message, Ended):
                     continue
                 if not self.folder(run).result():
+                    if not (message.error or wait):
+                        taken.append(run)
+                        continue
                     self.failures[run.fingerprint] = message.error or STOPPED
                 console.print(f"{run.name}: {results.outcome(self._row(run))}")
                 if tabulate:
                     with claimed(self.out):
                         self._tabulate()
+        if taken:
+            self._train(taken, label, tabulate=tabulate, wait=True)
 
     def _config(self, run: Run) -> Config:
         tracking = run.config["wandb"] | {"dir": str(self.out.absolute())}
@@ -237,6 +244,9 @@ class Runner:
         write_record(self.out / MARKER, FORMAT_VERSION, record | {"published": state})
 
 
-def _train_point(config: Config, folder: Path, fingerprint: str, send: Send) -> None:
+def _train_point(config: Config, folder: Path, fingerprint: str, wait: bool, send: Send) -> None:
     os.environ["SLURM_STEP_NUM_TASKS"] = "1"  # The tasks of srun are shards, and not ranks.
-    fit_config(config, folder, fingerprint, send)
+    # The run's own lock is taken only after its data is read, too late to turn to another run.
+    with locked(folder.parents[1] / TURNS / folder.name, wait=wait) as ours:
+        if ours and not RunFolder(folder).result():
+            fit_config(config, folder, fingerprint, send)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import xarray as xr
 
-from datamodules import Store, generate
+from datamodules import Store, generate, workers
 from datamodules.generation import Generator
 from datamodules.solvers import SOLVERS
 from datamodules.writer import StoreWriter
@@ -46,6 +46,23 @@ def test_xarray_opens_a_store_that_describes_its_fields(dataset, tmp_path):
     assert data.u.dims == ("sample", "time", *fields.dimensions)
     assert data.generator["settings"]["resolution"] == 8
     assert data.fieldzoo_format_version == 1
+
+
+def test_a_large_store_is_shared_evenly_among_all_the_gpus_of_a_job(tmp_path, monkeypatch):
+    shares = {}
+
+    def spread(jobs, slots):
+        for job, slot in zip(jobs, slots, strict=True):
+            shares[workers._environment(slot)["CUDA_VISIBLE_DEVICES"]] = np.concatenate(job.args[1])
+        yield from ()
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,6,7")
+    monkeypatch.setattr("datamodules.generation.spread", spread)
+    smoke(tmp_path / "a.zarr", 20480, devices=None)
+    assert {gpu: len(samples) for gpu, samples in shares.items()} == dict.fromkeys("2367", 5120)
+    assert sorted(np.concatenate(list(shares.values()))) == list(range(20480))
 
 
 def test_a_sample_depends_on_the_seed_and_its_index_alone(whole, tmp_path):

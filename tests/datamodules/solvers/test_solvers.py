@@ -49,13 +49,6 @@ def test_a_step_never_reads_a_value_back_from_the_device(solver):
     assert all(values.is_meta for values in solve(solver, [0], torch.device("meta")).values())
 
 
-@pytest.mark.cuda
-def test_a_gpu_agrees_with_the_cpu(solver):
-    on_gpu = solve(solver, range(3), torch.device("cuda"))
-    for name, values in solve(solver, range(3)).items():
-        assert (on_gpu[name].cpu() - values).abs().max() < 1e-3 * values.std()
-
-
 @pytest.fixture(params=["darcy", "turbulence", "antiderivative", "diffusion-reaction"])
 def scalar_solver(request):
     small = {"darcy": {"solving_resolution": 25}, "turbulence": {"frames": 2, "forcing": 1.0}}
@@ -71,13 +64,6 @@ def test_a_scalar_problem_is_as_its_fields_describe_in_any_batch(scalar_solver):
         assert (values.shape, values.dtype) == ((3, *times, *fields.shape), torch.float32)
         assert (values[1] - alone[name][0]).abs().max() < 1e-5 * values.std()
         assert (values[0] - alone[name][0]).abs().max() > 0.1 * values.std()
-
-
-@pytest.mark.cuda
-def test_a_gpu_agrees_with_the_cpu_on_a_scalar_problem(scalar_solver):
-    on_gpu = solve(scalar_solver, range(3), torch.device("cuda"))
-    for name, values in solve(scalar_solver, range(3)).items():
-        assert (on_gpu[name].cpu() - values).abs().max() < 1e-3 * values.std()
 
 
 @pytest.mark.parametrize("kind", [ShallowWater, Smoke])

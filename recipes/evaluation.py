@@ -4,7 +4,6 @@ from typing import Any
 
 from datamodules import provenance
 from datamodules.batches import EvaluationBatches
-from datamodules.collocation import Collocation
 from datamodules.devices import best_device
 from datamodules.problems import list_problems
 from datamodules.store import Store, require_frames
@@ -62,6 +61,8 @@ def evaluate_solution(solution: Solution, problem: str | None = None) -> dict[st
 
     A class path in a checkpoint is never imported: the user names it, as `problem`.
     """
+    from datamodules.collocation import Collocation  # It imports Lightning.
+
     stated = dict(solution.card.get("data", {}))
     if problem is None and stated.get("problem") not in list_problems():
         raise InputError(f"the model solves {stated.get('problem')}: give its class as --problem")

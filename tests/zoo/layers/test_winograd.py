@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 from zoo.layers.activation import activate
 from zoo.layers.convolution import Convolution
 from zoo.layers.gates import MSiLU
-from zoo.layers.winograd import dispatch
+from zoo.layers.winograd import by_channels, by_tiles, dispatch
 from zoo.registry import create
 
 pytestmark = pytest.mark.skipif(
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
     torch.manual_seed(0)
-    for name in "LEAST", "LEAST_OTHERWISE", "TILES":
+    for name in "LEAST", "LEAST_OTHERWISE", "TILES", "CHANNELS", "FEWEST_TILES":
         monkeypatch.setattr(dispatch, name, 0)
     monkeypatch.setattr(dispatch, "_has_amx", lambda: False)
 
@@ -45,7 +45,8 @@ def assert_near(found, expected, tolerance):
 
 
 @pytest.mark.parametrize("threads", [1, 2], indirect=True)
-@pytest.mark.parametrize(("side", "mixed"), [(4, False), (2, False), (4, True)])
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("scheme", [by_tiles, by_channels])
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "grid", "padding"),
     [
@@ -57,9 +58,9 @@ def assert_near(found, expected, tolerance):
     ],
 )
 def test_outputs_and_gradients(
-    batch, inputs, outputs, grid, padding, side, mixed, threads, monkeypatch
+    batch, inputs, outputs, grid, padding, scheme, mixed, threads, monkeypatch
 ):
-    monkeypatch.setattr(dispatch, "_side", lambda *_: side)
+    monkeypatch.setattr(dispatch, "_scheme", lambda *_: scheme)
     shapes = (batch, inputs, *grid), (outputs, inputs, 3, 3), (outputs,)
     tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
     with torch.autocast("cpu", torch.bfloat16, enabled=mixed):

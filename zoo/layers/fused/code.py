@@ -35,6 +35,10 @@ class Index:
     __sub__, __floordiv__, __mod__ = _operator("sub"), _operator("udiv"), _operator("urem")
     __and__ = _operator("and_")
 
+    def of(self, number: int) -> "Index":
+        """A constant, in the same loop."""
+        return Index(self.builder, WORD(number))
+
     def within(self, size: "Index | int") -> "Index":
         """A mask: all the bits if this is from 0 to `size` − 1, else none."""
         inside = self.builder.icmp_unsigned("<", self.value, word(size))

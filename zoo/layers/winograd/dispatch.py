@@ -3,22 +3,21 @@
 import functools
 import math
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from zoo.layers.channels import channel_sums, channels_last, to_rows
+from zoo.layers.channels import channel_sums, channels_last, empty_channels_last, to_rows
 from zoo.layers.derivatives import first_derivative_only
 from zoo.layers.fused.dispatch import is_plain, observed
 from zoo.layers.remaking import recipe_of
 
 #: Fewer products of a direct sum do not repay the loops: for training in float32, and otherwise.
 LEAST, LEAST_OTHERWISE = 2**22, 2**26
-#: With fewer tiles for each thread, the time goes into moving the transformed kernel.
-TILES = 24
-#: The most numbers in a transformed kernel, which is read again for each block of tiles.
-LARGEST = 2**23
+#: With less for each thread, the time goes into transforming the kernel, or threads stay idle.
+TILES, CHANNELS, FEWEST_TILES = 24, 32, 8
 
 
 def convolve(
@@ -37,26 +36,33 @@ def convolve(
         or dtype not in (torch.float32, torch.bfloat16)
         or not all(is_plain(t) and t.dtype in (torch.float32, dtype) for t in tensors)
         or (bias is not None and bias.shape != kernel.shape[:1])
-        or not (side := _side(x, kernel, padding, dtype))
+        or (dtype == torch.bfloat16 and _has_amx())
+        or not (scheme := _scheme(x, kernel, padding))
     ):
         return None
     x, bias = channels_last(x.to(dtype)), None if bias is None else bias.contiguous()
-    return _Convolve.apply(x, channels_last(kernel), bias, side, padding)
+    return _Convolve.apply(x, channels_last(kernel), bias, scheme, padding)
 
 
-def _side(x: Tensor, kernel: Tensor, padding: Sequence[int], dtype: torch.dtype) -> int | None:
-    """The side of a tile."""
-    grid = [n + 2 * pad - 2 for n, pad in zip(x.shape[2:], padding, strict=True)]
-    # The loops multiply in float32, so a direct sum in bfloat16 is harder to beat.
-    halves = dtype == torch.bfloat16
-    if min(grid) < 3 or (halves and (not torch.is_grad_enabled() or _has_amx())):
+def _scheme(x: Tensor, kernel: Tensor, padding: Sequence[int]) -> ModuleType | None:
+    from zoo.layers.winograd import by_channels, by_tiles
+    from zoo.layers.winograd.transforms import SIDE
+
+    grid, threads = _grid(x, padding), torch.get_num_threads()
+    if min(grid) < SIDE - 1:
         return None
-    for side in (4,) if halves else (4, 2):
-        tiles = x.shape[0] * math.prod(math.ceil(n / side) for n in grid)
-        transformed = kernel.shape[0] * kernel.shape[1] * (side + 2) ** 2
-        if tiles >= TILES * (1 + halves) * torch.get_num_threads() and transformed <= LARGEST:
-            return side
-    return None
+    tiles, channels = (
+        x.shape[0] * math.prod(math.ceil(n / SIDE) for n in grid),
+        min(kernel.shape[:2]),
+    )
+    # By tiles, each thread sums a transformed kernel of its own, which must not dwarf its tiles.
+    if tiles > max(channels, threads * max(TILES, channels / 4)):
+        return by_tiles
+    return by_channels if tiles >= FEWEST_TILES and channels >= CHANNELS * threads else None
+
+
+def _grid(x: Tensor, padding: Sequence[int]) -> list[int]:
+    return [n + 2 * pad - 2 for n, pad in zip(x.shape[2:], padding, strict=True)]
 
 
 @functools.cache
@@ -78,19 +84,23 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, kernel: Tensor, bias: Tensor | None, side: int, padding: Sequence[int]
+        ctx: Any,
+        x: Tensor,
+        kernel: Tensor,
+        bias: Tensor | None,
+        scheme: Any,
+        padding: Sequence[int],
     ) -> Tensor:
-        from zoo.layers.winograd import passes
-
-        ctx.side, ctx.padding = side, padding
+        ctx.scheme, ctx.padding = scheme, padding
         ctx.remake, ingredients = recipe_of(x) or (None, [x])
         ctx.save_for_backward(kernel, *ingredients)
-        return passes.convolve(side, x, kernel, bias, padding)
+        y = empty_channels_last(x, (x.shape[0], kernel.shape[0], *_grid(x, padding)))
+        bias = x.new_zeros(kernel.shape[0], dtype=torch.float32) if bias is None else bias
+        scheme.convolve(x, kernel, bias, y, padding, backward=False)
+        return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        from zoo.layers.winograd import passes
-
         kernel, x, *others = ctx.saved_tensors
         if ctx.remake:
             first_derivative_only()
@@ -103,9 +113,12 @@ class _Convolve(torch.autograd.Function):
         gradient, x, kernel = map(channels_last, (gradient, x, kernel))
         by_x = by_kernel = by_bias = None
         if wanted[1]:
-            by_kernel = passes.kernel_gradient(ctx.side, gradient, x, kernel, ctx.padding)
+            by_kernel = empty_channels_last(kernel, kernel.shape)
+            ctx.scheme.correlate(x, gradient, by_kernel, ctx.padding)
         if wanted[2]:
             by_bias = channel_sums(to_rows(gradient), outputs, torch.float32).sum(0)
         if wanted[0]:
-            by_x = passes.input_gradient(ctx.side, gradient, kernel, ctx.padding)
+            by_x, padding = empty_channels_last(x, x.shape), [2 - pad for pad in ctx.padding]
+            zeros = x.new_zeros(x.shape[1], dtype=torch.float32)
+            ctx.scheme.convolve(gradient, kernel, zeros, by_x, padding, backward=True)
         return by_x, by_kernel, by_bias, None, None

@@ -1,114 +1,70 @@
-"""The loops over tiles, of channels-last tensors.
+"""Between the tiles of a channels-last tensor and their transforms."""
 
-A block of tiles is transformed, multiplied and transformed back while it is in the cache.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from zoo.layers.fused.arrays import Array
 from zoo.layers.fused.code import Index, steps
 from zoo.layers.fused.dispatch import LANES
-from zoo.layers.winograd.stacks import Stack, add_transposed, multiply
-from zoo.layers.winograd.transforms import sandwich, transforms
+from zoo.layers.winograd.stacks import Stack, pieces
+from zoo.layers.winograd.transforms import OUTPUTS, SIDE, sandwich
+
+
+def count_tiles(y: Tensor) -> int:
+    return y.shape[0] * pieces(y.shape[2], SIDE) * pieces(y.shape[3], SIDE)
+
+
+def layout(x: Tensor, y: Tensor, padding: Sequence[int] = (0, 0)) -> tuple[int, ...]:
+    """The sizes of an `Image` of x, under the tiles that cover the output y."""
+    return *x.shape[1:], *padding, pieces(y.shape[2], SIDE), pieces(y.shape[3], SIDE)
 
 
 class Image(NamedTuple):
-    """A tensor (batch, rows, columns, channels), whose first tile starts so far outside it."""
+    """(batch, rows, columns, channels). A stack holds `count` of its tiles, from `start` on."""
 
     array: Array
     channels: Index
     rows: Index
     columns: Index
+    #: The first tile starts so many cells outside.
     above: Index
     before: Index
+    #: Tiles in a sample.
+    down: Index
+    across: Index
 
-
-class _Tiles:
-    """The tiles of `side` × `side` cells that cover an output."""
-
-    def __init__(self, side: int, output: Image) -> None:
-        self.side = side
-        self.down, self.across = ((n + (side - 1)) // side for n in (output.rows, output.columns))
-
-    def cells(
-        self, image: Image, start: Index, count: Index, size: int
-    ) -> Iterator[tuple[Index, Index, list[tuple[Array, Index]]]]:
-        """For each vector of channels of each tile of a block, its size² cells with their masks."""
-        for row in steps(0, count):
-            band, sample = (start + row) // self.across, (start + row) // (self.across * self.down)
-            top = (band - sample * self.down) * self.side - image.above
-            left = (start + row - band * self.across) * self.side - image.before
-            corner = ((sample * image.rows + top) * image.columns + left) * image.channels
-            for channel in steps(0, image.channels, LANES):
-                mask, cells = (image.channels - channel).mask(), []
-                masks = [(left + j).within(image.columns) & mask for j in range(size)]
-                for i in range(size):
-                    line = image.array + (corner + channel + i * image.columns * image.channels)
-                    inside = (top + i).within(image.rows)
-                    cells += [(line + j * image.channels, masks[j] & inside) for j in range(size)]
-                yield channel // LANES, row, cells
-
-    def read(self, matrix: np.ndarray, image: Image, start: Index, count: Index, to: Stack) -> None:
-        for vector, row, cells in self.cells(image, start, count, matrix.shape[1]):
+    def read(self, matrix: np.ndarray, to: Stack, start: Index, count: Index) -> None:
+        """M x Mᵀ."""
+        for vector, row, cells in self._cells(to, start, count, start.of(0), matrix.shape[1]):
             to.store(vector, row, sandwich(matrix, [at.load_masked(mask) for at, mask in cells]))
 
-
-def convolve(
-    side: int,
-    first: Index,
-    last: Index,
-    scratch: Array,
-    xs: Array,
-    ys: Array,
-    kernel: Array,
-    bias: Array,
-    *sizes: Index,
-) -> None:
-    """y from x and a transformed kernel. An item is a tile."""
-    x, y, (block, height, kernel_height) = (
-        Image(xs, *sizes[:5]),
-        Image(ys, *sizes[5:10]),
-        sizes[10:],
-    )
-    tiles, matrices = _Tiles(side, y), transforms(side)
-    inputs = Stack(scratch, side, height, x.channels)
-    outputs = Stack(scratch + inputs.size, side, height, y.channels)
-    for start in steps(first, last, block):
-        count = (last - start).at_most(block)
-        tiles.read(matrices.inputs, x, start, count, inputs)
-        multiply(inputs, Stack(kernel, side, kernel_height, y.channels), outputs, count)
-        for vector, row, cells in tiles.cells(y, start, count, side):
-            offset = (bias + vector * LANES).load_masked((y.channels - vector * LANES).mask())
-            values = sandwich(matrices.outputs.T, outputs.load(vector, row))
+    def write(self, sums: Stack, bias: Array, start: Index, count: Index, first: Index) -> None:
+        """Aᵀ m A + bias, to the channels from `first` on."""
+        for vector, row, cells in self._cells(sums, start, count, first, SIDE):
+            offset = (bias + first + vector * LANES).load_masked(
+                (sums.columns - vector * LANES).mask()
+            )
+            values = sandwich(OUTPUTS.T, sums.load(vector, row))
             for (at, mask), value in zip(cells, values, strict=True):
                 at.store_masked(value + offset, mask)
 
-
-def correlate(
-    side: int,
-    first: Index,
-    last: Index,
-    scratch: Array,
-    xs: Array,
-    gradients: Array,
-    results: Array,
-    *sizes: Index,
-) -> None:
-    """The gradient of a transformed kernel. An item is a share of the tiles, with its own sum."""
-    x, y = Image(xs, *sizes[:5]), Image(gradients, *sizes[5:10])
-    block, height, kernel_height, total, shares = sizes[10:]
-    tiles, matrices = _Tiles(side, y), transforms(side)
-    inputs = Stack(scratch, side, height, x.channels)
-    outputs = Stack(scratch + inputs.size, side, height, y.channels)
-    for share in steps(first, last):
-        result, end = Stack(results, side, kernel_height, x.channels), (share + 1) * total // shares
-        result.array += share * result.size
-        result.array.clear(result.size)
-        for start in steps(share * total // shares, end, block):
-            count = (end - start).at_most(block)
-            tiles.read(matrices.inputs, x, start, count, inputs)
-            tiles.read(matrices.outputs, y, start, count, outputs)
-            add_transposed(outputs, inputs, result, count)
+    def _cells(
+        self, stack: Stack, start: Index, count: Index, first: Index, size: int
+    ) -> Iterator[tuple[Index, Index, list[tuple[Array, Index]]]]:
+        """For each vector and row of the stack, the size² cells of its tile with their masks."""
+        for row in steps(0, count):
+            band, sample = (start + row) // self.across, (start + row) // (self.across * self.down)
+            top = (band - sample * self.down) * SIDE - self.above
+            left = (start + row - band * self.across) * SIDE - self.before
+            corner = ((sample * self.rows + top) * self.columns + left) * self.channels + first
+            for channel in steps(0, stack.columns, LANES):
+                mask, cells = (stack.columns - channel).mask(), []
+                masks = [(left + j).within(self.columns) & mask for j in range(size)]
+                for i in range(size):
+                    line = self.array + (corner + channel + i * self.columns * self.channels)
+                    inside = (top + i).within(self.rows)
+                    cells += [(line + j * self.channels, masks[j] & inside) for j in range(size)]
+                yield channel // LANES, row, cells

@@ -1,8 +1,6 @@
-"""The matrices A, B and G, from interpolation at a few points and at infinity."""
+"""The matrices A, B and G, from interpolation at five nodes and at infinity."""
 
-import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -10,29 +8,22 @@ from numpy.polynomial import polynomial
 from zoo.layers.fused.code import dot
 from zoo.layers.vectorised.lanes import Lanes
 
-#: By the side of a tile. The usual ±1 and ±2 would round several times worse.
-_POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
+#: Outputs along a side of a tile, and the numbers in a transformed one.
+SIDE, POINTS = 4, 36
+
+#: The usual ±1 and ±2 would round worse.
+_NODES = np.array([0, 0.625, -0.625, 1.5, -1.5])
+_VANISHING = [polynomial.polyfromroots(np.delete(_NODES, i)) for i in range(len(_NODES))]
 
 
-class Transforms(NamedTuple):
-    """Each has a row for each point."""
-
-    outputs: np.ndarray  # A
-    inputs: np.ndarray  # Bᵀ
-    kernel: np.ndarray  # G
+def _powers(size: int) -> np.ndarray:
+    return np.vstack([np.vander(_NODES, size, increasing=True), np.eye(size)[-1]])
 
 
-@functools.cache
-def transforms(side: int) -> Transforms:
-    points = np.array(_POINTS[side], float)
-    others = [polynomial.polyfromroots(np.delete(points, i)) for i in range(len(points))]
-    scales = [[polynomial.polyval(*pair)] for pair in zip(points, others, strict=True)]
-
-    def powers(size: int) -> np.ndarray:
-        return np.vstack([np.vander(points, size, increasing=True), np.eye(size)[-1]])
-
-    inputs = np.vstack([np.pad(others, ((0, 0), (0, 1))), polynomial.polyfromroots(points)])
-    return Transforms(powers(side), inputs, powers(3) / [*scales, [1]])
+#: A, Bᵀ and G. Each has a row for each node.
+OUTPUTS = _powers(SIDE)
+INPUTS = np.vstack([np.pad(_VANISHING, ((0, 0), (0, 1))), polynomial.polyfromroots(_NODES)])
+KERNEL = _powers(3) / np.array([*map(polynomial.polyval, _NODES, _VANISHING), 1])[:, None]
 
 
 def sandwich(matrix: np.ndarray, x: Sequence[Lanes]) -> list[Lanes]:
@@ -44,7 +35,7 @@ def sandwich(matrix: np.ndarray, x: Sequence[Lanes]) -> list[Lanes]:
 
 
 def _times(matrix: np.ndarray, x: Sequence[Lanes]) -> list[Lanes]:
-    """Opposite points share their sums of even and of odd terms: LLVM computes each once."""
+    """Opposite nodes share their sums of even and of odd terms: LLVM computes each once."""
 
     def part(row: list[float], terms: Sequence[Lanes]) -> tuple[int, Lanes]:
         sign = -1 if next((c for c in row if c), 0) < 0 else 1

@@ -5,7 +5,7 @@ example: three tanh layers of 20, 2,540 + 80 + 160 fixed points, 15,000 Adam ste
 L-BFGS. Both run on one thread. The clock starts after the imports, and stands while the error is
 measured. DeepXDE is optional.
 
-    python benchmarks/burgers.py --seeds 0 1 2
+    python -m benchmarks.burgers --seeds 0 1 2
 """
 
 import argparse
@@ -22,9 +22,9 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DDE_BACKEND
 import lightning
 import numpy as np
 import torch
-from timing import hardware
 from torch import Tensor
 
+from benchmarks.timing import hardware
 from datamodules.devices import keep_freed_memory
 from datamodules.problems import Coordinates
 from datamodules.problems.burgers import Burgers

@@ -1,41 +1,37 @@
 """A training step on a second-order problem in two dimensions, beside DeepXDE's.
 
 The problem is Δu + u = q on [−1, 1]², with u = 0 on the boundary. Both sides have the same tanh
-network, weights, points and loss, and take an Adam step. DeepXDE is optional.
-
-    python benchmarks/physics_step.py --widths 64 256 --threads 2
-    python benchmarks/physics_step.py --models all --widths 64
+network, weights, points and loss, and take an Adam step. DeepXDE lacks our other networks, so those
+are timed beside nested autograd on the same module.
 """
 
-import argparse
 import contextlib
+import dataclasses
+import importlib.util
 import io
 import math
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from timing import hardware, interleave
 from torch import Tensor, nn
 
-from datamodules.devices import keep_freed_memory
+from benchmarks.timing import Row, Settings, agreement, interleave
 from zoo.jets import differentiate, laplacian
 from zoo.registry import create, list_models
 
-os.environ["DDE_BACKEND"] = "pytorch"
-try:
-    with contextlib.redirect_stderr(io.StringIO()):
-        import deepxde
-except ModuleNotFoundError as error:
-    if error.name != "deepxde":
-        raise
-    print("deepxde is missing: timing ours and plain nested autograd only")
-    deepxde = None
-torch.set_default_device(None)  # Importing DeepXDE selects a GPU if there is one.
-
 TOLERANCE = 1e-4
 LEARNING_RATE = 1e-4
+DEPTH, BOUNDARY_POINTS = 4, 128
+#: The width, interior points and precision at which the MLP is compared.
+SIZES = [
+    (64, 4096, "float32"),
+    (256, 4096, "float32"),
+    (64, 1024, "float32"),
+    (64, 4096, "float64"),
+]
 
 #: From a network and points to u and Δu.
 Method = Callable[[nn.Module, Tensor], tuple[Tensor, Tensor]]
@@ -82,16 +78,27 @@ def training_step(
     return step
 
 
-def peer_model(ours: nn.Module, inside: Tensor, boundary: Tensor) -> Any:
+def import_deepxde() -> Any:
+    """The module, or None. Importing it makes a GPU torch's default device, which is undone."""
+    if not importlib.util.find_spec("deepxde"):
+        return None
+    os.environ["DDE_BACKEND"] = "pytorch"
+    with contextlib.redirect_stderr(io.StringIO()):
+        import deepxde
+    torch.set_default_device(None)
+    return deepxde
+
+
+def peer_model(deepxde: Any, ours: nn.Module, inside: Tensor, boundary: Tensor) -> Any:
     """DeepXDE's model of the problem, with its own network holding the weights of `ours`."""
 
     def residual(x: Tensor, u: Tensor) -> Tensor:
         u_xx, u_yy = (deepxde.grad.hessian(u, x, i=i, j=i) for i in (0, 1))
         return u_xx + u_yy + u - source(x)
 
-    square = deepxde.geometry.Rectangle([-1, -1], [1, 1])
-    condition = deepxde.icbc.PointSetBC(boundary.numpy(), 0 * boundary[:, :1].numpy())
-    data = deepxde.data.PDE(square, residual, [condition], anchors=inside.numpy())
+    square, edge = deepxde.geometry.Rectangle([-1, -1], [1, 1]), boundary.cpu().numpy()
+    condition = deepxde.icbc.PointSetBC(edge, 0 * edge[:, :1])
+    data = deepxde.data.PDE(square, residual, [condition], anchors=inside.cpu().numpy())
     network = deepxde.nn.FNN([2, *[ours.width] * ours.depth, 1], "tanh", "Glorot normal")
     with torch.no_grad():
         for theirs, own in zip(network.parameters(), ours.parameters(), strict=True):
@@ -105,72 +112,66 @@ def gradients(network: nn.Module) -> Tensor:
     return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
 
-def compare(name: str, width: int, options: argparse.Namespace) -> None:
-    print(f"{name}, width {width}")
-    torch.manual_seed(0)
-    inside, boundary = 2 * torch.rand(options.points, 2) - 1, 2 * torch.rand(options.edge, 2) - 1
-    boundary /= boundary.abs().amax(1, keepdim=True)
-    networks, jobs = {}, {}
-    for method in separate, summed, autograd:
-        torch.manual_seed(1)
-        network = create(name, in_features=2, out_features=1, width=width, depth=options.depth)
-        networks[method.__name__] = network
-        jobs[method.__name__] = training_step(network, method, inside, boundary)
-    losses = {}
-    if deepxde and name == "mlp":
-        model = peer_model(network, inside, boundary)
-        x, y, extra = model.data.train_next_batch()
-        networks["deepxde"], jobs["deepxde"] = model.net, lambda: model.train_step(x, y, extra)
-        losses["deepxde"] = model.outputs_losses_train(x, y, extra)[1].sum()
-    # The first steps all start from the same weights, and must agree.
-    losses = {key: job() for key, job in jobs.items()} | losses
-    reference = list(jobs)[-1]
-    expected = gradients(networks[reference])
-    loss = max(abs(value / losses[reference] - 1).item() for value in losses.values())
-    gradient = max((gradients(net) - expected).norm() for net in networks.values()).item()
-    gradient /= expected.norm().item()
-    print(f"  relative difference from {reference}: loss {loss:.1e}, gradient {gradient:.1e}")
-    if not (loss < TOLERANCE and gradient < TOLERANCE):
-        raise SystemExit("the steps do not compute the same thing")
-    timings = interleave(jobs, rounds=options.rounds)
-    for key, timing in timings.items():
-        print(f"  {key:8}  {timing}  {timings[reference].median / timing.median:.2f}x {reference}")
+def rows(settings: Settings) -> Iterator[Row]:
+    both = {"summed Laplacian": summed, "second derivatives apart": separate}
+    cases = [("mlp", *sizes, both) for sizes in SIZES]
+    others = [name for name in list_models("coordinate") if name != "mlp"]
+    cases += [(name, *SIZES[0], {"summed Laplacian": summed}) for name in others]
+    for name, width, points, precision, methods in cases:
+        work = f"{name}, width {width}, {points} points, {precision}"
+        wanted = {f"{work}, {label}": method for label, method in methods.items()}
+        if wanted := {work: method for work, method in wanted.items() if settings.wants(work)}:
+            with defaults(precision, settings.device, import_deepxde() if name == "mlp" else None):
+                found = compare(name, width, points, wanted, settings)
+            yield from found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    models = list_models("coordinate")
-    parser.add_argument("--models", nargs="+", choices=[*models, "all"], default=["mlp"])
-    parser.add_argument("--widths", nargs="+", type=int, default=[64, 256])
-    parser.add_argument("--depth", type=int, default=4)
-    parser.add_argument("--points", type=int, default=4096, help="in the interior")
-    parser.add_argument("--edge", type=int, default=128, help="points on the boundary")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--precision", choices=["float32", "float64"], default="float32")
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument(
-        "--allocator",
-        choices=["training", "default"],
-        default="training",
-        help="for all the steps: glibc's settings as in `fieldzoo fit`, or as they come",
-    )
-    options = parser.parse_args()
-    sizes = *options.widths, options.points, options.edge, options.threads
-    if min(sizes) < 1 or min(options.depth, options.rounds) < 2:
-        parser.error("sizes and threads must be positive, and depth and rounds at least 2")
-    if options.allocator == "training":
-        keep_freed_memory()
-    torch.set_num_threads(options.threads)
-    torch.set_default_dtype(getattr(torch, options.precision))
+@contextlib.contextmanager
+def defaults(precision: str, device: str, deepxde: Any) -> Iterator[None]:
+    """DeepXDE takes its precision and its device from torch's defaults."""
+    torch.set_default_dtype(getattr(torch, precision))
     if deepxde:
         with contextlib.redirect_stdout(io.StringIO()):
-            deepxde.config.set_default_float(options.precision)
-    print(f"{hardware()}; {options.precision}, {options.allocator} allocator settings")
-    print(f"depth {options.depth}, {options.points} + {options.edge} points")
-    for name in models if "all" in options.models else options.models:
-        for width in options.widths:
-            compare(name, width, options)
+            deepxde.config.set_default_float(precision)
+    try:
+        with contextlib.nullcontext() if device == "cpu" else torch.device(device):
+            yield
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
-if __name__ == "__main__":
-    main()
+def compare(
+    name: str, width: int, points: int, methods: dict[str, Method], settings: Settings
+) -> list[Row]:
+    """A row for each of our methods, from one interleaved run."""
+    torch.manual_seed(0)
+    inside, boundary = 2 * torch.rand(points, 2) - 1, 2 * torch.rand(BOUNDARY_POINTS, 2) - 1
+    boundary /= boundary.abs().amax(1, keepdim=True)
+    peer = "DeepXDE" if name == "mlp" else "nested autograd"
+    networks, jobs, firsts = {}, {}, {}
+    for key, method in (methods | ({} if name == "mlp" else {peer: autograd})).items():
+        torch.manual_seed(1)
+        network = create(name, in_features=2, out_features=1, width=width, depth=DEPTH)
+        networks[key], jobs[key] = network, training_step(network, method, inside, boundary)
+    if name == "mlp" and "deepxde" in sys.modules:
+        model = peer_model(sys.modules["deepxde"], network, inside, boundary)
+        batch = model.data.train_next_batch()
+        networks[peer], jobs[peer] = model.net, lambda: model.train_step(*batch)
+    # The first steps all start from the same weights, so their gradients must agree.
+    for key, job in jobs.items():
+        start = settings.clock()
+        job()
+        firsts[key] = settings.clock() - start
+    differences = {
+        work: agreement(gradients(networks[work]), gradients(networks[peer]), TOLERANCE)
+        for work in methods
+        if peer in jobs
+    }
+    timings = {
+        key: dataclasses.replace(timing, first=firsts[key])
+        for key, timing in interleave(jobs, settings).items()
+    }
+    return [
+        Row(work, {"ours": timings[work], peer: timings.get(peer)}, differences.get(work))
+        for work in methods
+    ]

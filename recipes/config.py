@@ -192,7 +192,7 @@ def build_trainer(config: Config, **defaults: Any) -> Trainer:
             # Inside a SLURM job that started no ranks, Lightning must start its own.
             options.setdefault("plugins", [LightningEnvironment()])
         return Trainer(**options)
-    except (MisconfigurationException, ValueError, TypeError) as error:
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"trainer: {error}") from error
 
 

@@ -16,13 +16,16 @@ from zoo.operators.spectral_convolution import SpectralConvolution
 class LocalAndGlobal(nn.Module):
     """The sum of a convolution and a spectral one between the same features."""
 
+    #: The spectral part takes the grid as it is, so a block must not wrap its input beforehand.
+    margin = 0
+
     def __init__(self, kit: Kit, local: Convolution, modes: Sequence[int], padding: float) -> None:
         super().__init__()
         _, outputs, *_, inputs = local.weight.shape
         self.local = local
         self.spectral = SpectralConvolution(kit, inputs, outputs, modes, padding)
 
-    def forward(self, x: Tensor, kernels: Kernels | None = None) -> Tensor:
+    def forward(self, x: Tensor, kernels: Kernels | None = None, *, wrapped: bool) -> Tensor:
         return self.local(x, kernels) + self.spectral(x)
 
 

@@ -4,7 +4,7 @@ Every side solves one sample in float32, except scipy, whose solve is in float64
 several together, which is faster again.
 """
 
-import importlib.util
+import importlib
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -109,7 +109,12 @@ def darcy_row(work: str, settings: Settings) -> Row:
 
 
 def _installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+    """A build of torch-harmonics for another torch is there, but does not import."""
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
 
 
 def _error_note(errors: dict[str, float]) -> str:

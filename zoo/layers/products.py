@@ -5,7 +5,6 @@ has no float64, and is slow to set up for a batch of small matrices.
 """
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +16,8 @@ from zoo.layers.vectorised.dispatch import readable, repays
 
 #: With fewer multiplications than this, a call of the loop costs more than it saves.
 SMALLEST = 2**22
+#: A shorter side takes the BLAS as long as this one, except a side of one, at which it is quick.
+NARROW = 16
 
 
 def product(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -28,8 +29,10 @@ def product(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
 
 def suits_loop(rows: int, matrix: Tensor, *others: Tensor | None) -> bool:
     """Whether the loop should multiply so many rows by `matrix`, given the other operands."""
+    terms, columns = matrix.shape[-2:]
     return (
-        repays(rows * math.prod(matrix.shape[-2:]), SMALLEST)
+        min(terms, columns) > 1
+        and repays(rows * max(terms, NARROW) * max(columns, NARROW), SMALLEST)
         and readable(matrix, *others)
         and not torch.is_autocast_enabled("cpu")
         and _available()

@@ -157,8 +157,8 @@ def _copy_panel(memory: Memory, layout: Layout, b: Index, block: _Block) -> None
             elif mask is not None:
                 memory.store(memory.zeros(lanes), target + i * VECTOR)
         if layout.b_column != size:
-            for i in steps(0, block.columns.at_most(layout.width)):
-                memory.store(memory.load(source + i * layout.b_column, 1), target + i * size)
+            for n in steps(0, block.columns.at_most(layout.width)):
+                memory.store(memory.load(source + n * layout.b_column, 1), target + n * size)
 
 
 def _tile(memory: Memory, layout: Layout, block: _Block, row: Index, height: int) -> None:

@@ -15,7 +15,7 @@ from zoo.errors import InputError
 from zoo.layers.actions import GeometricProduct, GroupAction, QuaternionRotation
 from zoo.layers.activation import activate
 from zoo.layers.convolution import Convolution, small_kernels
-from zoo.layers.fused import dispatch
+from zoo.layers.fused import arrays, compiler, dispatch
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import GradeNorm, GroupNorm, WhiteningNorm
 from zoo.registry import create
@@ -106,6 +106,25 @@ def test_saturated_gates_and_nans(dtype):
     gate.weight.data.fill_(1)
     x = torch.tensor([-1e30, -1e4, -30, -20, 0, 20, 30, 1e4, 1e30, torch.nan]).expand(1, 3, -1)
     assert_close(activate(gate, x.to(dtype)), gate(x.to(dtype)), equal_nan=True)
+
+
+@pytest.mark.parametrize("blades", [1, 2, 3, 4])
+@pytest.mark.parametrize("by_instruction", [False, True])
+def test_bfloat16_is_rounded_as_by_torch_and_nothing_else_is_written(
+    by_instruction, blades, monkeypatch
+):
+    def rounding(_, first, last, source, target, count):
+        target.store(source.load(blades, count), count)
+
+    if not by_instruction:
+        monkeypatch.setattr(arrays, "features", lambda: "")
+    x = torch.randn(16 * blades)
+    x[:6] = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, -torch.inf, torch.nan, 0])
+    for count in 7, 16:
+        y, size = torch.ones(len(x), dtype=torch.bfloat16), count * blades
+        compiler.run(rounding, None, 1, x, y, count)
+        assert_close(y[:size], x[:size].bfloat16(), rtol=0, atol=0, equal_nan=True)
+        assert (y[size:] == 1).all()
 
 
 def test_gelu_over_its_whole_range():

@@ -1,10 +1,11 @@
 """What a results table says: each model's curve, and how much data it needs to match its twin."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from recipes.results import BASELINES
 from zoo import registry
@@ -36,10 +37,28 @@ def curve(table: pd.DataFrame, model: str, metric: str = "mse") -> pd.DataFrame:
 
     Runs that failed are left out here; `failures` lists them.
     """
+    by_size = _logarithms(table, model, metric)
+    return np.exp(by_size.agg(["mean", "min", "max"])).assign(count=by_size.count())
+
+
+def ratio(table: pd.DataFrame, model: str, other: str, metric: str = "mse") -> pd.DataFrame:
+    """By training size: the `mean` of `model`'s curve over `other`'s, with a 95% interval.
+
+    `low` and `high` are Welch's, on logarithms, and NaN with one seed.
+    """
+    own, theirs = (
+        _logarithms(table, name, metric).agg(["mean", "sem", "count"]) for name in (model, other)
+    )
+    centre, variance = (own["mean"] - theirs["mean"]).dropna(), own["sem"] ** 2 + theirs["sem"] ** 2
+    freedom = variance**2 / sum(side["sem"] ** 4 / (side["count"] - 1) for side in (own, theirs))
+    reach = (stdtrit(freedom, 0.975) * np.sqrt(variance)).reindex(centre.index)
+    return np.exp(pd.DataFrame({"mean": centre, "low": centre - reach, "high": centre + reach}))
+
+
+def _logarithms(table: pd.DataFrame, model: str, metric: str) -> Any:
     rows = table[(table.model == model) & (table.status == "finished")]
     values = rows[metric][np.isfinite(rows[metric]) & (rows[metric] > 0)]
-    by_size = np.log(values).groupby(rows.train_size.astype(int))
-    return np.exp(by_size.agg(["mean", "min", "max"])).assign(count=by_size.count())
+    return np.log(values).groupby(rows.train_size.astype(int))
 
 
 def has_rollouts(table: pd.DataFrame) -> bool:

@@ -11,6 +11,7 @@ from recipes import animation, curves, maps, pages, plots, results, solution_rep
 from recipes.listings import Listing
 from recipes.results import BASELINES
 from recipes.run_folder import Rollout, RunFolder
+from zoo import registry
 
 LEGEND = (
     "An MSE is the mean over space, frames and variables, each variable divided by its standard "
@@ -60,6 +61,20 @@ def match_listing(table: pd.DataFrame) -> Listing:
     ]
     header = ["model", *(f"twin at {size}" for size in sizes)]
     return Listing("Trajectories needed to match the real twin", header, rows)
+
+
+def twin_listing(table: pd.DataFrame) -> Listing:
+    sizes, rows = sorted(table.train_size.unique()), []
+    for model in curves.trained_models(table):
+        ratios = curves.ratio(table, str(registry.real_twin(model)), model)
+        cells = {
+            size: f"{mean:.2f}" + f" ({low:.2f}–{high:.2f})" * (not pd.isna(low))
+            for size, mean, low, high in ratios.itertuples()
+        }
+        if cells:
+            rows.append([model, *(cells.get(size, "–") for size in sizes)])
+    header = ["model", *(f"n = {size}" for size in sizes)]
+    return Listing("The real twin's test MSE over the model's (95% interval)", header, rows)
 
 
 def show_results(table: pd.DataFrame) -> None:
@@ -125,7 +140,7 @@ def _listings(table: pd.DataFrame, *, whole: bool) -> list[Listing]:
             and name in rows
             and rows[name].notna().any()
         ]
-        own += [match_listing(rows), verdict.listing(rows)]
+        own += [twin_listing(rows), match_listing(rows), verdict.listing(rows)]
         found += [replace(listing, title=_about(problem, listing.title)) for listing in own]
     return found
 

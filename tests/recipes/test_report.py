@@ -1,10 +1,12 @@
 import html
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy import stats
 
 from recipes import curves
 from recipes.results import ordered, read_table, write_table
@@ -29,6 +31,17 @@ def test_the_data_needed_to_match_the_twin_follows_the_power_law(factor):
         assert match.needed == pytest.approx(min(max(exact, 4), 256))
         if not 3.99 < exact < 4.01 and not 255.9 < exact < 256.1:
             assert match.bound == ("at most" if exact < 4 else "more than" if exact > 256 else "")
+
+
+@given(st.lists(st.floats(0.5, 2), min_size=5, max_size=5, unique=True))
+def test_a_ratios_interval_is_welchs(errors):
+    models = ["unet"] * 3 + ["gca-unet"] * 2
+    table = pd.DataFrame({"model": models, "mse": errors, "train_size": 4, "status": "finished"})
+    ours, theirs = np.log(errors[:3]), np.log(errors[3:])
+    assume(min(ours.std(), theirs.std()) > 1e-3)
+    interval = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    expected = np.exp([ours.mean() - theirs.mean(), *interval])
+    assert curves.ratio(table, "unet", "gca-unet").loc[4].tolist() == pytest.approx(expected)
 
 
 def test_a_failed_run_is_shown_and_does_not_flatter_its_curve(fieldzoo):

@@ -75,7 +75,7 @@ class Muon(torch.optim.AdamW):
         # A GradScaler leaves it to a fused optimiser to skip an overflow and to undo the scale.
         if getattr(self, "found_inf", False):
             return loss
-        gradients = {}
+        gradients: dict[Tensor, Tensor] = {}
         for shape, stack in self.stacks.items():
             if own := {weight: weight.grad for weight in stack if weight.grad is not None}:
                 self._update(list(own), list(own.values()), shape)

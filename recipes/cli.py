@@ -140,7 +140,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     add = command("fit", "Train one model, or resume its training.", OVERRIDES)
     add("--config", type=path, metavar="FILE")
-    add("--model", metavar="NAME", help="a network, or a checkpoint to fine-tune")
+    add("--model", metavar="NAME", help="a network or a checkpoint; default: the task's best")
     add("--data", metavar="STORE")
     add("--problem", metavar="NAME", help="a PDE for a coordinate network, or its class path")
     add("--out", type=path, metavar="DIR")

@@ -1,12 +1,9 @@
 description: Which architecture is best on your own store, and what more simulations would buy.
 # The first of these that the data allows are compared.
 tailor:
-  models: [fno, unet, gca-unet, srresnet, resnet, clifford-unet, gca-resnet,
+  models: [unet, fno, gca-unet, srresnet, resnet, clifford-unet, gca-resnet,
            particle-gnn, gca-gnn, particle-mlp, gca-mlp]
 networks:
-  unet: &unet {init_args: {multipliers: [1, 2, 2], blocks: 1}}
-  clifford-unet: *unet
-  gca-unet: *unet
   resnet: &resnet {init_args: {blocks: 4}}
   gca-resnet: *resnet
   particle-gnn: &gnn {init_args: {blocks: 3}}
@@ -22,9 +19,6 @@ scales:
     learning_rates: [1e-2]
     networks:
       fno: {init_args: {depth: 2}}
-      unet: &quick-unet {init_args: {multipliers: [1, 2]}}
-      clifford-unet: *quick-unet
-      gca-unet: *quick-unet
       resnet: &quick-resnet {init_args: {blocks: 2}}
       gca-resnet: *quick-resnet
     base:

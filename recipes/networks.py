@@ -60,7 +60,7 @@ class Network:
     coordinates: bool = False
 
     @property
-    def methods(self) -> dict[str, bool]:
+    def methods(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in METHODS}
 
     @classmethod

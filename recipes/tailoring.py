@@ -10,6 +10,8 @@ from datamodules.layout import summary
 from datamodules.simulations import HISTORY, Simulations
 from datamodules.store import Store
 from recipes.config import Config, data_section, parse_config
+from recipes.defaults import steps_on_a_grid, winning_methods, winning_network
+from recipes.networks import STARTERS
 from recipes.options import merged, typed
 from recipes.recipe import Recipe
 from recipes.sources import survey
@@ -92,11 +94,13 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
     chosen["test_size"] = held_out if options["test_store"] is None else None
     length = {} if "max_epochs" in config["trainer"] else {"trainer": {"max_steps": steps}}
 
+    methods = {"model": {"init_args": winning_methods(data)}} if steps_on_a_grid(data) else {}
     allowed = [model for model in tailor.models if _suits(model, data.task)]
     models = recipe.models or allowed[: tailor.model_count]
+    known = registry.list_models("convolutional", "operators")
     networks = {
-        model: merged(_network(model, tailor, data.task), recipe.networks.get(model, {}))
-        for model in [*tailor.models, *recipe.networks]
+        model: merged(_network(model, tailor, data), recipe.networks.get(model, {}))
+        for model in [*tailor.models, *known, *recipe.networks]
     }
     recipe = replace(
         recipe,
@@ -104,7 +108,7 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
         sizes=recipe.sizes or _sizes(data, tailor),
         networks=networks,
         folds=recipe.folds or folds,
-        base=merged(data_section(**chosen), length, recipe.base),
+        base=merged(data_section(**chosen), length, methods, recipe.base),
     )
     return recipe, _account(recipe, store, data)
 
@@ -119,11 +123,15 @@ def _suits(model: str, task: Task) -> bool:
     return model != "srresnet" or task.upscale > 1
 
 
-def _network(model: str, tailor: Tailor, task: Task) -> dict[str, Any]:
+def _network(model: str, tailor: Tailor, data: Simulations) -> dict[str, Any]:
+    shape, stepping = data.fields.shape, steps_on_a_grid(data)
+    network = winning_network(model, data) if stepping else {}
+    if model.endswith("unet") and not stepping:
+        network = {"init_args": STARTERS["unet"]}
     if model != "fno":
-        return {}
-    modes = tailor.modes[len(task.fields.axes) - 1]
-    return {"init_args": {"modes": [max(1, min(modes, size // 2)) for size in task.fields.shape]}}
+        return network
+    modes = tailor.modes[len(shape) - 1]
+    return network | {"init_args": {"modes": [max(1, min(modes, size // 2)) for size in shape]}}
 
 
 def _sizes(data: Simulations, tailor: Tailor) -> list[int]:

@@ -8,13 +8,14 @@ from datamodules.console import progress_bars
 from datamodules.layout import summary
 from datamodules.simulations import Simulations
 from recipes import results
-from recipes.config import Config, changes, parse_config
+from recipes.config import ON_STORE, Config, changes, kind_of, parse_config
+from recipes.defaults import default_config
 from recipes.fit import fit
 from recipes.listings import score_listing
 from recipes.networks import starter
 from recipes.options import merged, read_yaml
 from recipes.run_folder import dump_config
-from recipes.sources import make_run
+from recipes.sources import make_run, survey
 from zoo.errors import InputError
 
 
@@ -24,7 +25,13 @@ def main(options: Namespace) -> int:
     content: Config = read_yaml(options.config) if options.config else {}
     if options.model:
         content["network"] = starter(options.model)
-    run = make_run(parse_config(merged(content, changes(options))))
+    content = merged(content, changes(options))
+    config = parse_config(content)
+    if not (config["network"]["class_path"] or config["network"]["checkpoint"]):
+        on_store = kind_of(config) is ON_STORE
+        default = default_config(survey(config)) if on_store else {"network": starter("mlp")}
+        config = parse_config(merged(default, content))
+    run = make_run(config)
     if options.print_config:
         run.sizer.sketch(run.network)
         print(dump_config(run.config), end="")

@@ -40,7 +40,6 @@ MISTAKES = {
     "generate navier-stokes --out=a.zarr --frames=many": "frames",
     "generate navier-stokes --out=a.zarr --samples=-1": "samples",
     "generate navier-stokes": "--out",
-    "fit --data=STORE --out=run": "--model NAME",
     "fit --model=unet --out=run": "--data STORE",
     "fit --model=unet --data=STORE": "--out DIR",
     "fit --model=unte --data=STORE --out=run": "did you mean 'unet'",
@@ -81,6 +80,18 @@ def test_list_names_everything(fieldzoo):
     assert {"shallow-water", "navier-stokes", *zoo.list_models(), *zoo.list_checkpoints()} <= {
         *listed
     }
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_only_a_process_of_its_own_has_its_imports_frozen(own):
+    script = f"""
+import gc, sys
+from recipes.cli import main
+sys.argv[1:] = ["list"]
+main(None if {own} else ["list"])
+assert gc.isenabled() and bool(gc.get_freeze_count()) == {own}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
 def test_help_imports_nothing_heavy():

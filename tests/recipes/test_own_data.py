@@ -82,14 +82,14 @@ def plan_for(data, path, scale="quick", **changes):
 @pytest.mark.parametrize(
     ("scale", "change", "models", "history"),
     [
-        ("quick", lambda d: d, ["fno", "unet", "gca-unet"], 2),
+        ("quick", lambda d: d, ["unet", "fno", "gca-unet"], 2),
         (
             "laptop",
             lambda d: d.isel(time=[0, 1]).drop_vars(["u", "v"]),
-            ["fno", "unet", "resnet"],
+            ["unet", "fno", "resnet"],
             1,
         ),
-        ("gpu", lambda d: d.isel(y=0).drop_vars("v"), ["fno", "unet", "resnet"], 2),
+        ("gpu", lambda d: d.isel(y=0).drop_vars("v"), ["unet", "fno", "resnet"], 2),
     ],
 )
 def test_the_store_decides_models_of_equal_size(waves, tmp_path, scale, change, models, history):

@@ -1,0 +1,44 @@
+"""How a task is met where the user names no model: by what has won this project's recipes."""
+
+import math
+from typing import Any
+
+from datamodules.simulations import Simulations
+from recipes.config import Config
+from recipes.networks import starter
+from zoo.layout import Layout
+
+TUNED_SIDE = 48
+"""The longest grid axis of `beyond`. A longer one gets more levels, to see as much of it."""
+
+SYMMETRIES = {"shallow-water": ["shift-lon", "mirror-lat"], "navier-stokes": ["mirror-x"]}
+"""By generated dataset. They need not hold for a part of one, such as water without its floor."""
+
+
+def steps_on_a_grid(data: Simulations) -> bool:
+    return data.task.steps_in_time and not data.fields.particles
+
+
+def default_config(data: Simulations) -> Config:
+    """A network, and the methods to train it by."""
+    if not steps_on_a_grid(data):
+        name = "gca-gnn" if data.fields.particles else "fno"
+        return {"network": starter("srresnet" if data.task.upscale > 1 else name)}
+    network = starter("unet") | winning_network("unet", data)
+    return {
+        "network": network,
+        "model": {"init_args": winning_methods(data) | {"learning_rate": 1e-2}},
+    }
+
+
+def winning_network(name: str, data: Simulations) -> dict[str, Any]:
+    """The inputs, output and, for a UNet, the shape that won `beyond`. An FNO has positions."""
+    further = max(0, math.ceil(math.log2(max(data.fields.shape) / TUNED_SIDE)))
+    shape = {"multipliers": [1, 2, *[1] * min(further, 6)], "blocks": 1}
+    own = {"init_args": shape} if name.endswith(("unet", "ufno")) else {}
+    return own | {"change": True, "coordinates": name not in ("fno", "gca-fno")}
+
+
+def winning_methods(data: Simulations) -> dict[str, Any]:
+    whole = data.store.generator if data.store.layout == Layout() else None
+    return {"optimiser": "muon", "symmetries": SYMMETRIES.get((whole or {}).get("dataset", ""), [])}

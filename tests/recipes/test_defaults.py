@@ -1,0 +1,75 @@
+import pytest
+import yaml
+
+from datamodules import generate
+from recipes.options import read_yaml
+from recipes.recipe import list_recipes
+
+
+def config_of(fieldzoo, *options):
+    return yaml.safe_load(fieldzoo("fit", "--print_config", *options).out)
+
+
+@pytest.mark.parametrize("dataset", ["shallow-water", "navier-stokes"])
+def test_without_a_model_fit_trains_the_winner_of_beyond(fieldzoo, dataset):
+    store = generate(dataset, samples=10, resolution=16, progress=False)
+    config, recipe = (
+        config_of(fieldzoo, "--data", store),
+        read_yaml(list_recipes()[f"beyond-{dataset}"]),
+    )
+    (winner,) = recipe["networks"].values()
+    del config["network"]["init_args"]["width"]
+    assert winner.items() <= config["network"].items()
+    methods = recipe["base"]["model"]["init_args"] | {"learning_rate": recipe["learning_rates"][0]}
+    assert methods.items() <= config["model"]["init_args"].items()
+
+
+def test_without_its_topography_shallow_water_has_no_symmetry(fieldzoo):
+    store = generate("shallow-water", samples=10, resolution=16, progress=False)
+    config = config_of(fieldzoo, "--data", store, "--data.ignore=topography")
+    assert config["model"]["init_args"]["symmetries"] == []
+
+
+def test_options_win_over_the_default_and_no_symmetry_is_assumed(fieldzoo, store):
+    options = "--network.change=false", "--network.width=5", "--model.optimiser=adamw"
+    config = config_of(fieldzoo, "--data", store, *options)
+    network, methods = config["network"], config["model"]["init_args"]
+    assert (network["change"], network["coordinates"], network["init_args"]["width"]) == (
+        False,
+        True,
+        5,
+    )
+    assert (methods["optimiser"], methods["symmetries"]) == ("adamw", [])
+
+
+def test_a_long_axis_gets_more_levels(fieldzoo, waves):
+    waves(shape=(4, 128)).to_zarr("long.zarr", consolidated=False)
+    assert config_of(fieldzoo, "--data=long.zarr")["network"]["init_args"]["multipliers"] == [
+        1,
+        2,
+        1,
+        1,
+    ]
+
+
+def test_every_other_task_has_a_default(fieldzoo, store):
+    darcy = generate("darcy", samples=10, resolution=16, solving_resolution=16, progress=False)
+    tetris = generate("tetris", samples=10, progress=False)
+    for name, *options in (
+        ("fno", "--data", darcy),
+        ("srresnet", "--data", store, "--data.upscale=2"),
+        ("gca-gnn", "--data", tetris),
+        ("mlp", "--problem=helmholtz"),
+    ):
+        assert config_of(fieldzoo, *options)["network"]["class_path"] == name
+
+
+def test_the_default_learns_and_fine_tunes_with_its_methods(fieldzoo, store):
+    small = "--data", store, "--wandb=off", "--trainer.precision=32"
+    fieldzoo("fit", *small, "--network.width=8", "--steps=100", "--out=first")
+    scores = yaml.safe_load(fieldzoo("evaluate", "first", "--data", store, "--json").out)
+    assert scores["mse"] < scores["baselines"]["persistence"]["mse"] / 10
+    tuned = config_of(fieldzoo, *small, "--model=first")["network"]
+    assert (tuned["change"], tuned["coordinates"]) == (True, True)
+    plain = "--model=unet-shallow-water", "--network.change=true", "--print_config"
+    assert "trained without network.change" in fieldzoo("fit", *small, *plain, status=2).err

@@ -157,7 +157,7 @@ def small_kernels(network: nn.Module) -> Kernels:
             and math.prod(layer.weight.shape[1:]) < SMALL
         ):
             sharing.setdefault(layer.action, []).append(layer)
-    kernels = {}
+    kernels: dict[Convolution, Tensor] = {}
     for action, layers in sharing.items():
         if fused := _fused_kernels(action, layers):
             kernels |= fused

@@ -21,6 +21,8 @@ from zoo.layers.fused.code import POINTER, WORD, Index
 #: Fewer numbers than this are not worth another thread.
 SHARE = 2**14
 
+Arguments = tuple[Tensor | int, ...]
+
 _COMPILING = threading.Lock()
 
 

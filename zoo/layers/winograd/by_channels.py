@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zoo.layers.fused.arrays import Array
 from zoo.layers.fused.code import Index, steps
-from zoo.layers.fused.compiler import run
+from zoo.layers.fused.compiler import Arguments, run
 from zoo.layers.fused.dispatch import LANES
 from zoo.layers.winograd.kernels import SCRATCH, Kernel
 from zoo.layers.winograd.stacks import (
@@ -34,7 +34,7 @@ def convolve(
     tiles = count_tiles(y)
     # The sums are read and written again for each piece, so that should be as large as they are.
     depth = max(DEPTH, pieces(tiles, LANES) * LANES)
-    arguments = (
+    arguments: Arguments = (
         kernel,
         _transformed(x, y, padding),
         y,
@@ -50,7 +50,7 @@ def convolve(
 
 def correlate(x: Tensor, by_y: Tensor, by_kernel: Tensor, padding: Sequence[int]) -> None:
     stacks = _transformed(x, by_y, padding), _transformed(by_y, by_y, None)
-    arguments = by_kernel, *stacks, count_tiles(by_y), DEPTH, *by_kernel.shape[:2]
+    arguments: Arguments = by_kernel, *stacks, count_tiles(by_y), DEPTH, *by_kernel.shape[:2]
     run(_correlate, None, pieces(x.shape[1], LANES), *arguments, scratch=room(DEPTH, PANEL))
 
 

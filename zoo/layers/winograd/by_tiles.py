@@ -7,7 +7,7 @@ from torch import Tensor
 
 from zoo.layers.fused.arrays import Array
 from zoo.layers.fused.code import Index, steps
-from zoo.layers.fused.compiler import run
+from zoo.layers.fused.compiler import Arguments, run
 from zoo.layers.fused.dispatch import LANES
 from zoo.layers.winograd.kernels import SCRATCH, Kernel
 from zoo.layers.winograd.stacks import (
@@ -32,7 +32,7 @@ def convolve(
     """Fill y. `backward` mirrors the kernel, and swaps its inputs and outputs."""
     inputs, outputs, tiles = x.shape[1], y.shape[1], count_tiles(y)
     stack, block = floats(room(inputs, outputs)), _block(tiles)
-    arguments = stack, kernel, *kernel.shape[:2]
+    arguments: Arguments = stack, kernel, *kernel.shape[:2]
     run(_transform, backward, pieces(outputs, LANES), *arguments, scratch=SCRATCH)
     arguments = x, y, stack, bias, block, *layout(x, y, padding), *layout(y, y)
     run(_convolve, None, tiles, *arguments, scratch=room(block, inputs) + room(block, outputs))
@@ -43,7 +43,7 @@ def correlate(x: Tensor, by_y: Tensor, by_kernel: Tensor, padding: Sequence[int]
     inputs, outputs, tiles = x.shape[1], by_y.shape[1], count_tiles(by_y)
     shares, block = min(torch.get_num_threads(), tiles), _block(tiles)
     sums, sizes = floats(shares * room(outputs, inputs)), layout(x, by_y, padding)
-    arguments = x, by_y, sums, block, tiles, shares, *sizes, *layout(by_y, by_y)
+    arguments: Arguments = x, by_y, sums, block, tiles, shares, *sizes, *layout(by_y, by_y)
     run(_correlate, None, shares, *arguments, scratch=room(block, inputs) + room(block, outputs))
     run(_pull_back, None, pieces(inputs, LANES), sums, by_kernel, outputs, inputs, shares)
 

@@ -5,8 +5,8 @@ networks:
   fno: {init_args: {width: 32, modes: 12, depth: 4}}
   afno: {init_args: {width: 64, patch: 5}}
   deeponet: {init_args: {branch: cnn, trunk: fourier, width: 128}}
-  pix2pix: {init_args: {width: 16}}
-  unet: {init_args: {width: 8, multipliers: [1, 2, 2, 2], blocks: 1}}
+  pix2pix: {init_args: {width: 16}, base: &adamw {model: {init_args: {optimiser: adamw}}}}
+  unet: {init_args: {width: 8, multipliers: [1, 2, 2, 2], blocks: 1}, base: *adamw}
 base:
   model:
     init_args: {loss: relative-l2, optimiser: muon}

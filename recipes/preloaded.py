@@ -5,5 +5,5 @@ import importlib
 from recipes.startup import lasting_imports
 
 with lasting_imports():
-    for name in ("recipes.runner", "torch._dynamo", "wandb", "numba"):
+    for name in ("recipes.runner", "torch._dynamo", "wandb"):
         importlib.import_module(name)

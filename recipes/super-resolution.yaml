@@ -14,8 +14,6 @@ networks:
   srresnet: {init_args: {width: 32, blocks: 4}}
   pix2pix: {init_args: {width: 32, levels: 1, activation: gelu, norm: none}}
 base:
-  model:
-    init_args: {optimiser: muon}
   data:
     init_args: {upscale: 4, batch_size: 8}
 

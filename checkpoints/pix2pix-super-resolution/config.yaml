@@ -14,7 +14,7 @@ model:
   class_path: lit_modules.FieldLearning
   init_args:
     learning_rate: 0.005
-    optimiser: muon
+    optimiser: adamw
     weight_decay: 1.0e-05
     warmup: 0.1
     gradient_clip: 1.0

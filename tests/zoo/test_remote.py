@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -327,3 +328,12 @@ def test_an_online_run_logs_what_load_and_fine_tuning_take(service, fieldzoo, st
     fieldzoo(*fit, f"--model=wandb:me/fieldzoo/{name}", "--out=tuned")
     assert f"wandb:me/fieldzoo/{name}:v0" in Path("tuned/config.yaml").read_text()
     assert list(Path("tuned/wandb").glob("offline-run-*"))
+
+
+def test_a_closed_wandb_server_gets_one_line(service, monkeypatch):
+    monkeypatch.setattr("wandb.Api._HTTP_TIMEOUT", 1)
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{port.getsockname()[1]}")
+        with pytest.raises(zoo.InputError, match=r"cannot fetch wandb:.*127\.0\.0\.1"):
+            zoo.load("wandb:me/fieldzoo/mine")

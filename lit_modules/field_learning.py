@@ -49,6 +49,8 @@ class FieldLearning(LightningModule):
             The model keeps it, for `refine`.
         symmetries: Those of the problem, applied at random to each batch: `mirror-AXIS`,
             `shift-AXIS` and `swap-AXIS-AXIS`.
+        plain_epochs: The last so many epochs go without them. That is for symmetries which lead
+            out of the data's distribution, and so pay only where a model would learn it by heart.
         rollout_steps: The frames of a scored rollout.
         validate_rollouts: Whether validation scores rollouts too, which takes some times longer.
         scale: What each variable's error is divided by; by default, the DataModule's.
@@ -71,6 +73,7 @@ class FieldLearning(LightningModule):
         derivatives: str | None = None,
         equation: Mapping[str, Any] | None = None,
         symmetries: Sequence[str] = (),
+        plain_epochs: float = 0.0,
         rollout_steps: int = 5,
         validate_rollouts: bool = False,
         scale: Mapping[str, float] | None = None,
@@ -83,6 +86,7 @@ class FieldLearning(LightningModule):
         require_range("averaging", averaging, 0, 1)
         require_range("data_weight", data_weight, 0)
         require_range("pde_weight", pde_weight, 0)
+        require_range("plain_epochs", plain_epochs, 0)
         require_range("rollout_steps", rollout_steps, 1)
         if not data_weight and not pde_weight:
             raise InputError("data_weight and pde_weight are both 0, which leaves no loss")
@@ -104,7 +108,7 @@ class FieldLearning(LightningModule):
         )
         self.data_weight, self.pde_weight = data_weight, pde_weight
         self.derivatives, self.equation = derivatives, equation
-        self.symmetries = Symmetries(symmetries, model.fields)
+        self.symmetries, self.plain_epochs = Symmetries(symmetries, model.fields), plain_epochs
         self.rollout_steps = rollout_steps * model.task.steps_in_time
         self.validate_rollouts = validate_rollouts
         self.scale = scale
@@ -161,7 +165,8 @@ class FieldLearning(LightningModule):
         return self.model(*inputs)
 
     def training_step(self, batch: Windows) -> Tensor:
-        batch = self.symmetries(batch, self.trainer.fit_loop.total_batch_idx)
+        if not self.plain_epochs or self._epochs_left() > self.plain_epochs:
+            batch = self.symmetries(batch, self.trainer.fit_loop.total_batch_idx)
         seen = given(self.model.task, batch.frames, batch.static, batch.target)
         terms: dict[str, Any] = {}
         if self.pde_weight:
@@ -241,6 +246,11 @@ class FieldLearning(LightningModule):
             torch.nn.utils.clip_grad_value_(parameters, limit)
         else:
             torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)
+
+    def _epochs_left(self) -> float:
+        trainer = self.trainer
+        steps = trainer.estimated_stepping_batches - trainer.global_step
+        return steps * trainer.accumulate_grad_batches / trainer.num_training_batches
 
     def _log_scores(self, stage: str, errors: ForecastErrors) -> None:
         scores = {f"{stage}/{name}": value for name, value in errors.collect().items()}

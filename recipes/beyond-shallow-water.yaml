@@ -10,7 +10,7 @@ networks:
 learning_rates: [1e-2]
 base:
   model:
-    init_args: {optimiser: muon, symmetries: [shift-lon, mirror-lat]}
+    init_args: {optimiser: muon, symmetries: [shift-lon, mirror-lat], plain_epochs: 20}
   data:
     init_args: {history: 2, batch_size: 8}
 

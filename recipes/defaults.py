@@ -11,7 +11,10 @@ from zoo.layout import Layout
 TUNED_SIDE = 48
 """The longest grid axis of `beyond`. A longer one gets more levels, to see as much of it."""
 
-SYMMETRIES = {"shallow-water": ["shift-lon", "mirror-lat"], "navier-stokes": ["mirror-x"]}
+SYMMETRIES: dict[str, dict[str, Any]] = {
+    "shallow-water": {"symmetries": ["shift-lon", "mirror-lat"], "plain_epochs": 20},
+    "navier-stokes": {"symmetries": ["mirror-x"]},
+}
 """By generated dataset. They need not hold for a part of one, such as water without its floor."""
 
 
@@ -41,4 +44,4 @@ def winning_network(name: str, data: Simulations) -> dict[str, Any]:
 
 def winning_methods(data: Simulations) -> dict[str, Any]:
     whole = data.store.generator if data.store.layout == Layout() else None
-    return {"optimiser": "muon", "symmetries": SYMMETRIES.get((whole or {}).get("dataset", ""), [])}
+    return {"optimiser": "muon"} | SYMMETRIES.get((whole or {}).get("dataset", ""), {})

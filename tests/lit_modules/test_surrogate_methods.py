@@ -97,6 +97,20 @@ def test_a_training_rollout_feeds_the_model_its_own_output(waves):
     assert_close(found, [expected])
 
 
+def test_the_last_epochs_go_without_symmetries(waves):
+    data, plain = Simulations(waves()), []
+    model = linear(data)
+    floor = next(iter(data.train_dataloader())).static[0, :1]
+    expected = (floor - model.normalisation.mean["floor"]) / model.normalisation.scale["floor"]
+    model.network.register_forward_pre_hook(
+        lambda _, x: plain.append(torch.allclose(x[0][0, 6:7], expected, atol=1e-5))
+    )
+    task = FieldLearning(model, symmetries=["shift-x"], plain_epochs=1.5)
+    lightning.Trainer(max_epochs=3, limit_val_batches=0, **QUIET).fit(task, data)
+    assert plain[12:] == [True] * 12
+    assert sum(plain[:12]) < 6
+
+
 class Recording(lightning.Callback):
     def __init__(self):
         self.weights = {}

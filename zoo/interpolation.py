@@ -1,6 +1,5 @@
 """Between a grid and every k-th point of it."""
 
-import functools
 from collections.abc import Sequence
 from typing import Literal
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.fields import Boundary
+from zoo.layers.constants import constant
 from zoo.layers.precision import full_precision
 
 Method = Literal["bicubic", "spectral"]
@@ -29,13 +29,15 @@ def refine(
     """
     with full_precision(values):
         for axis, boundary in enumerate(boundaries, start=values.dim() - len(boundaries)):
-            weights = torch.from_numpy(_weights(values.shape[axis], factor, boundary, method))
-            values = (values.movedim(axis, -1) @ weights.to(values)).movedim(-1, axis)
+            weights = _weights(values.shape[axis], factor, boundary, method, values.device)
+            values = (values.movedim(axis, -1) @ weights.to(values.dtype)).movedim(-1, axis)
     return values
 
 
-@functools.lru_cache(maxsize=64)
-def _weights(size: int, factor: int, boundary: Boundary, method: Method) -> np.ndarray:
+@constant
+def _weights(
+    size: int, factor: int, boundary: Boundary, method: Method, device: torch.device
+) -> Tensor:
     """(size, size · factor): each coarse point's share in each fine one."""
     period = size if boundary == "periodic" else max(1, 2 * size - 2)
     fine = np.arange(period * factor) / factor
@@ -51,4 +53,4 @@ def _weights(size: int, factor: int, boundary: Boundary, method: Method) -> np.n
     shares = kernel[(np.arange(size * factor) - factor * points[:, None]) % (period * factor)]
     weights = np.zeros((size, size * factor))
     np.add.at(weights, np.where(points < size, points, period - points), shares)
-    return weights
+    return torch.from_numpy(weights).to(device)

@@ -36,7 +36,7 @@ class BatchNorm(nn.BatchNorm1d):
     def forward(self, x: Tensor) -> Tensor:
         last = x.movedim(1, -1)
         rows = last.reshape(-1, self.num_features)
-        if len(rows) > 1:
+        if not self.training or len(rows) > 1:
             rows = super().forward(rows)
         else:
             statistics = self.running_mean, self.running_var

@@ -88,6 +88,8 @@ def _as_convolution(x: Tensor) -> bool:
 
     Dilating it changes nothing, but makes torch give it to oneDNN at any number of threads.
     """
+    if torch.compiler.is_compiling():  # A choice by size would fix the batch's.
+        return False
     return x.is_cpu and x.dim() == 4 and x.dtype == torch.float32 and x.numel() > 2**15
 
 

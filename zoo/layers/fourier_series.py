@@ -5,7 +5,6 @@ Values are (batch, *grid, channels). A spectrum is (batch, *modes, 2, channels):
 then the imaginary parts.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import torch
 from torch import Tensor
 
 from zoo.fields import Boundary
+from zoo.layers.constants import constant
 from zoo.layers.interpolation import cells
 from zoo.layers.products import product
 
@@ -106,7 +106,7 @@ def _precision(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(x.device.type) if mixed else x.dtype
 
 
-@functools.lru_cache(maxsize=128)
+@constant
 def _matrices(
     axis: Axis, first: bool, unitary: bool, order: int, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:
@@ -129,10 +129,8 @@ def _matrices(
         blocks = np.array([[z.real, z.imag], [-z.imag, z.real]])[:, : 1 if first else 2]
         return blocks.transpose(2, 0, 1, 3).reshape(2 * len(k), -1)
 
-    # A tensor made under inference mode could not be used in a later training step.
-    with torch.inference_mode(False):
-        analysis, synthesis = (
-            torch.tensor(np.ascontiguousarray(matrix), dtype=dtype, device=device)
-            for matrix in (real(there), real(back).T)
-        )
+    analysis, synthesis = (
+        torch.tensor(np.ascontiguousarray(matrix), dtype=dtype, device=device)
+        for matrix in (real(there), real(back).T)
+    )
     return analysis, synthesis

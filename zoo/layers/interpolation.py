@@ -3,7 +3,6 @@
 A closed axis spans [0, 1] with both ends, a periodic one [0, 1) without.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from zoo.fields import Boundary
+from zoo.layers.constants import constant
 from zoo.layers.precision import full_precision
 
 #: How many samples estimate the curvature at each end of a closed axis.
@@ -45,17 +45,15 @@ def _apply(x: Tensor, dim: int, make: Callable[..., np.ndarray], *arguments: obj
             y = x.reshape(-1, x.shape[dim]) @ matrix.T
         else:
             columns = x.reshape(math.prod(before), x.shape[dim], math.prod(after))
-            y = torch.bmm(matrix.expand(len(columns), -1, -1), columns)
+            y = torch.bmm(matrix.expand(columns.shape[0], -1, -1), columns)
     return y.view(*before, len(matrix), *after)
 
 
-@functools.lru_cache(maxsize=64)
+@constant
 def _matrix(
     make: Callable[..., np.ndarray], arguments: tuple, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
-    # A tensor made under inference mode could not be used in a later training step.
-    with torch.inference_mode(False):
-        return torch.tensor(np.ascontiguousarray(make(*arguments)), dtype=dtype, device=device)
+    return torch.tensor(np.ascontiguousarray(make(*arguments)), dtype=dtype, device=device)
 
 
 def _linear(given: int, boundary: Boundary, points: int) -> np.ndarray:

@@ -37,7 +37,7 @@ class ModeMixing(nn.Module):
 def mix_modes(spectrum: Tensor, matrices: Tensor) -> Tensor:
     """The complex product of each mode with its own matrix, shaped as `ModeMixing.weight`."""
     *modes, inputs, _, outputs = matrices.shape
-    batch, count = len(spectrum), math.prod(modes)
+    batch, count = spectrum.shape[0], math.prod(modes)
     rows = spectrum.reshape(batch, count, 2, inputs).transpose(0, 1).flatten(1, 2)
     products = product(rows, matrices.reshape(count, inputs, 2 * outputs))
     # The real part times both parts of R, then the imaginary part times both.

@@ -148,6 +148,8 @@ class FNO(GridOperator):
 
     def _parts(self, v: Tensor, copies: int, size: int) -> int:
         """How many parts of the batch keep `copies` of the hidden values near `size`, on a CPU."""
+        if torch.compiler.is_compiling():
+            return 1
         values = math.prod(v.shape[:-1]) * copies * self.hidden.out_features
         return max(1, min(len(v), round(values / size))) if v.is_cpu else 1
 

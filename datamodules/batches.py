@@ -132,7 +132,7 @@ class TrainingBatches:
         for (_, batches), (frames, static) in zip(plan, blocks, strict=True):
             # A rank with no window in a short batch still has to join the gradient exchange.
             shares = [batch[rank::ranks] if rank < len(batch) else batch[:1] for batch in batches]
-            indices = torch.from_numpy(np.concatenate(shares)).to(frames.device)
+            indices = torch.from_numpy(np.concatenate(shares)).to(frames.device, non_blocking=True)
             offsets = torch.arange(self.length, device=frames.device)
             for batch, share in zip(batches, indices.split(list(map(len, shares))), strict=True):
                 sample, start = share.unbind(1)

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import json
 import math
-import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 import torch
 import zarr
 
@@ -33,7 +31,7 @@ from datamodules.store import (
 from datamodules.workers import Ended, Send, spread
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError, require_range, unknown
-from zoo.files import require_version, writing
+from zoo.files import cache_folder, require_version, writing
 
 FEWEST_BATCHES_PER_WORKER = 3
 """Less work than this does not repay the start of a process."""
@@ -81,9 +79,8 @@ class Generator:
     @property
     def cached_path(self) -> Path:
         """This dataset's place in the user's cache folder, or in FIELDZOO_CACHE."""
-        root = os.environ.get("FIELDZOO_CACHE") or platformdirs.user_cache_dir("fieldzoo")
         key = hashlib.sha256(json.dumps(self.description, sort_keys=True).encode()).hexdigest()
-        return Path(root).expanduser() / f"{self.description['dataset']}-{key[:12]}.zarr"
+        return cache_folder() / f"{self.description['dataset']}-{key[:12]}.zarr"
 
     def draws(self, samples: Iterable[int]) -> list[np.random.Generator]:
         return [np.random.default_rng([self.seed, sample]) for sample in samples]

@@ -22,6 +22,7 @@ from zoo.errors import InputError
 from zoo.fields import Fields
 from zoo.files import require_version
 from zoo.layout import VERSION_KEY, Layout, require
+from zoo.times import steps_like
 from zoo.understanding import understand
 
 __all__ = ["COMPLETE", "FORMAT_VERSION", "VERSION_KEY", "Block", "Store", "open_store"]
@@ -233,7 +234,7 @@ class Store:
         if not layout.time_step or (layout.time_stride or 1) == 1:
             return
         stored = understand(source, replace(layout, time_step=None, time_stride=None))
-        if labelled.steps_like(stored, self.fields):
+        if steps_like(stored, self.fields):
             raise InputError(
                 f"its own times already rise by `time_step` × `time_stride`, which is "
                 f"{self.fields.time_step:g}, so a model would take its frames for thinned ones: "

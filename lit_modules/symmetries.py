@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from datamodules.batches import Windows
@@ -88,8 +89,8 @@ class Symmetries:
                 return values.roll(amount, one)
             if kind == "mirror":
                 signs = [-1 if v.vector and v.axis == names[0] else 1 for v in variables]
-                return values.flip(one) * values.new_tensor(signs).view(-1, *[1] * (-1 - place))
-            order = values.new_tensor([_partner(v, variables, names) for v in variables]).long()
+                return values.flip(one) * _beside(values, signs).view(-1, *[1] * (-1 - place))
+            order = _beside(values, [_partner(v, variables, names) for v in variables])
             return values.transpose(one, other).index_select(place, order)
 
         return batch._replace(
@@ -98,6 +99,11 @@ class Symmetries:
             target=moved(batch.target, fields.moving),
             extra=batch.extra and self._moved(batch.extra, kind, first, second, amount),
         )
+
+
+def _beside(values: Tensor, numbers: list[int]) -> Tensor:
+    """On the device of `values`, without waiting for it."""
+    return torch.tensor(numbers).to(values.device, non_blocking=True)
 
 
 def _partner(variable: Variable, variables: Sequence[Variable], axes: tuple[str, str]) -> int:

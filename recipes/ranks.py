@@ -37,7 +37,7 @@ def run_ranks(trainer: Trainer, job: Job, receive: Callable[[Any], None]) -> Non
         functools.partial(_as_rank, job, shared | {"LOCAL_RANK": str(rank)}, threads)
         for rank in range(count)
     ]
-    preload("recipes.runner", "torch._dynamo")
+    preload("recipes.preloaded")
     with closing(spread(jobs, [range(count_gpus())] * count, linked=True)) as messages:
         for index, message in messages:
             if not isinstance(message, Ended):

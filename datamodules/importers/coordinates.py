@@ -3,7 +3,7 @@
 import numpy as np
 
 from zoo.errors import InputError
-from zoo.labelled import TOLERANCE
+from zoo.times import TOLERANCE
 
 
 def shared(name: str, rows: np.ndarray, *, any_start: bool = False) -> np.ndarray:

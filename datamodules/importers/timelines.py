@@ -10,7 +10,7 @@ from xarray.coding.times import decode_cf_datetime
 from datamodules.importers.coordinates import alike
 from datamodules.importers.opened import Opened
 from zoo.errors import InputError
-from zoo.labelled import TOLERANCE
+from zoo.times import TOLERANCE
 
 ASK = "say with --join samples or --join time whether they are separate simulations or one"
 

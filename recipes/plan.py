@@ -128,9 +128,6 @@ class Plan:
         recipe = asdict(self.recipe) | {"base": essentials(self.recipe.base)}
         for key in ("description", "models", "sizes", "seeds", "runs_per_gpu", "note"):
             del recipe[key]
-        for key in ("parameters", "folds", "tailor"):
-            if not recipe[key]:
-                del recipe[key]
         for entry in recipe["networks"].values():
             entry.pop("sizes", None)
         base = merged(self.recipe.base, self.overrides)

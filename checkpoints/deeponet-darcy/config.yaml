@@ -9,6 +9,8 @@ network:
   parameters: null
   checkpoint: null
   unroll: false
+  change: false
+  coordinates: false
 model:
   class_path: lit_modules.FieldLearning
   init_args:
@@ -17,8 +19,9 @@ model:
     weight_decay: 1.0e-05
     warmup: 0.1
     gradient_clip: 1.0
+    averaging: 0.0
     loss: relative-l2
-    gradient_weight: 0.0
+    gradient_weight: null
     data_weight: 1.0
     pde_weight: 0.0
     derivatives: null
@@ -30,8 +33,10 @@ data:
   class_path: datamodules.Simulations
   init_args:
     store: darcy.zarr
+    test_store: null
     history: null
     horizon: 1
+    training_rollout: 1
     upscale: 1
     batch_size: 8
     train_size: 1000
@@ -39,13 +44,28 @@ data:
     test_size: 125
     extra_inputs: 0
     split_seed: 0
+    fold: null
     memory_gb: null
+    inputs: null
+    targets: null
+    ignore: null
+    sample: null
+    time: null
+    grid: null
+    vectors: null
+    periodic: null
+    select: null
+    time_stride: null
+    time_step: null
+    piece_frames: null
+    masked: null
+    sparse: null
 trainer:
   precision: bf16-mixed
   max_steps: 3000
   devices: 1
 wandb:
-  mode: offline
+  mode: 'off'
   project: fieldzoo
   group: darcy-laptop
   dir: null

@@ -30,7 +30,7 @@ def seeded_float64():
 def backend(request, monkeypatch):
     """The compiled loops of a CPU, or the torch code that runs on other devices."""
     if request.param == "torch":
-        monkeypatch.setattr("zoo.layers.vectorised.dispatch.observed", lambda: True)
+        monkeypatch.setattr("zoo.loops.processor.is_supported", lambda: False)
 
 
 @pytest.fixture

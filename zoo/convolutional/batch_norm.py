@@ -1,7 +1,6 @@
 """Batch norm with the channels last, and its fusion with an activation for training on a CPU."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,15 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.layers import slopes
-from zoo.layers.fused.dispatch import watched
+from zoo.layers.derivatives import by_autograd
 from zoo.layers.nonlinearities import relu
 from zoo.layers.slopes import Slopes
-from zoo.layers.vectorised.dispatch import readable, repays
+from zoo.loops.dispatch import readable, repays, watched
 
 Gate = Callable[[Tensor], Tensor]
 
-#: With fewer elements than this, the calls of the loops cost more than they save.
-SMALLEST = 2**18
+#: With fewer elements than this, the calls of the loops cost more than they save. Without
+#: gradients, their compilation needs `ONCE` times as many.
+SMALLEST, ONCE = 2**18, 8
 
 _FUSED: dict[Gate, Slopes] = {
     relu: slopes.relu,
@@ -50,8 +50,9 @@ class BatchNorm(nn.BatchNorm1d):
             and self.track_running_stats
             and self.momentum is not None
             and gate in _FUSED
+            and self.bias is not None
             and readable(x, self.weight, self.bias)
-            and repays(x.numel(), SMALLEST)
+            and repays(x.numel(), SMALLEST, ONCE)
             and x.shape[1] == self.num_features < x.numel()
             and not watched(self)
         ):
@@ -72,7 +73,7 @@ class _Gated(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float, gate: Gate
     ) -> tuple[Tensor, ...]:
-        from zoo.layers.vectorised.elementwise import sweep
+        from zoo.loops.elementwise import sweep
 
         rows, y = x.view(-1, len(weight)), torch.empty_like(x)
         # Moments about a rough mean do not cancel.
@@ -89,12 +90,13 @@ class _Gated(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        from zoo.layers.vectorised.elementwise import sweep
+        from zoo.loops.elementwise import sweep
 
         x, weight, bias, constants = ctx.saved_tensors
         # A backward pass may itself be recorded, or batched.
         if torch.is_grad_enabled() or not readable(x, grad):
-            return *_by_autograd(ctx, grad, x, weight, bias), None, None
+            function = functools.partial(_in_torch, ctx.eps, ctx.gate)
+            return *by_autograd(function, [x, weight, bias], grad), None, None
         result, values = x.new_empty(x.shape), x.contiguous()[None]
         stacks, body = [values, grad.contiguous()[None]], _bodies(_FUSED[ctx.gate])[1]
         sums = sweep(body, stacks, [result[None]], constants, sums=2).to(x.dtype)
@@ -103,15 +105,10 @@ class _Gated(torch.autograd.Function):
         return result, sums[1], sums[0], None, None
 
 
-def _by_autograd(ctx: Any, grad: Tensor, *inputs: Tensor) -> list[Tensor | None]:
-    (x, weight, bias), recording = inputs, torch.is_grad_enabled()
-    with torch.enable_grad():
-        rows = x.reshape(-1, len(weight))
-        z = functional.batch_norm(rows, None, None, weight, bias, training=True, eps=ctx.eps)
-        y = ctx.gate(z).view(x.shape)
-    wanted = list(itertools.compress(inputs, ctx.needs_input_grad))
-    found = iter(torch.autograd.grad(y, wanted, grad, create_graph=recording))
-    return [next(found) if needed else None for needed in ctx.needs_input_grad[:3]]
+def _in_torch(eps: float, gate: Gate, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    rows = x.reshape(-1, len(weight))
+    z = functional.batch_norm(rows, None, None, weight, bias, training=True, eps=eps)
+    return gate(z).view(x.shape)
 
 
 def _moments(x: list[Tensor], rough: list[Tensor]) -> list[Tensor]:

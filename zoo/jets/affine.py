@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from zoo.jets.handover import hand_over
 from zoo.layers.products import for_backward, looped, suits_loop
-from zoo.layers.vectorised.dispatch import readable
+from zoo.loops.dispatch import readable
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

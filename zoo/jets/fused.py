@@ -13,7 +13,7 @@ from zoo.jets.handover import inherited
 from zoo.jets.jet import Jet
 from zoo.jets.polynomials import Polynomials
 from zoo.layers.slopes import AUTONOMOUS, COMPILABLE, Slopes
-from zoo.layers.vectorised.dispatch import is_plain, readable
+from zoo.loops.dispatch import is_plain, readable
 
 
 def evaluate(polynomials: Polynomials, *operands: Tensor, function: Slopes | None = None) -> Tensor:
@@ -103,7 +103,7 @@ def _run(
     if torch.is_grad_enabled() or not is_plain(operands[-1]):
         return polynomials(operands, function(operands[0][0]) if function else ()).split(sizes)
 
-    from zoo.layers.vectorised.elementwise import sweep
+    from zoo.loops.elementwise import sweep
 
     fits = spare is not None and spare.is_contiguous() and spare.shape[0] == sizes[0]
     results = [spare.detach()] if spare is not None and fits else []

@@ -6,11 +6,15 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import _StopRecomputationError
 
 from zoo.jets.keys import Key, Keys
 
 #: What stands in for a torch function when an argument is a jet. `zoo.jets.rules` fills it.
 RULES: dict[Callable, Callable] = {}
+
+#: Raised through a function for other reasons than a missing rule, and so never caught.
+SIGNALS = (_StopRecomputationError,)
 
 
 class NoRuleError(Exception):
@@ -111,6 +115,8 @@ class Jet(Tensor):
         try:
             with torch.set_grad_enabled(passage.recording):
                 return RULES[func](func, *args, **kwargs or {})
+        except SIGNALS:
+            raise
         except Exception:
             _refuse(func, jets)
 

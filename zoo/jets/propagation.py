@@ -10,7 +10,7 @@ from torch import Tensor
 import zoo.jets.rules  # noqa: F401 (registers the rules)
 from zoo.errors import InputError
 from zoo.jets.eager import uncompiled
-from zoo.jets.jet import Jet, Passage
+from zoo.jets.jet import SIGNALS, Jet, Passage
 from zoo.jets.keys import Key, Keys, arranged, checked, order, terms, with_lower
 from zoo.jets.nested import nested
 from zoo.jets.polynomials import total
@@ -97,6 +97,8 @@ def _as_jets(
     x = Jet(torch.stack([given[key] for key in keys]), keys, passage, sources)
     try:
         y = function(x)
+    except SIGNALS:
+        raise
     except Exception as error:
         # If the fault is the function's own, it raises again on ordinary tensors.
         passage.failure = passage.failure or repr(error)

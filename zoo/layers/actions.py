@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from zoo.algebra import Algebra
 from zoo.errors import require_range
+from zoo.layers.fused import BLADES
 from zoo.layers.fused.action import Tables, frozen
-from zoo.layers.fused.dispatch import BLADES
 from zoo.layers.precision import full_precision
 
 #: How many taps a CPU thread works on at a time, so that the intermediate values stay in its cache.

@@ -8,14 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.layers.channels import channels_last, wrap
-from zoo.layers.derivatives import first_derivative_only
-from zoo.layers.fused.dispatch import BLADES, is_plain, readable, repays, watched
+from zoo.layers.derivatives import by_autograd, first_derivative_only
+from zoo.layers.fused import BLADES
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import EPSILON, GradeNorm, GroupNorm, WhiteningNorm, one_group_norm
 from zoo.layers.remaking import Recipe, attach
+from zoo.loops.dispatch import is_plain, plain, repays, watched
 
 if TYPE_CHECKING:
     from zoo.layers.fused.activation import Activation
+
+#: Fewer numbers do not repay the loops, nor `ONCE` times as many without gradients.
+SMALLEST, ONCE = 2**12, 4
 
 
 def activate(
@@ -26,11 +30,11 @@ def activate(
     On a CPU, each kind's default pair does all that in one compiled loop each way.
     """
     if (
-        repays(x.numel())
+        repays(x.numel(), SMALLEST, ONCE)
         and is_plain(x)
         and x.dtype in (torch.float32, torch.bfloat16)
         and x.dim() > 2
-        and margin <= x.shape[-1]
+        and 0 <= margin <= x.shape[-1]
         and (fused := _fused(gate, norm, x))
     ):
         formula, parameters = fused
@@ -39,7 +43,10 @@ def activate(
         if y.requires_grad and formula.is_cheap:
             attach(y, Recipe(functools.partial(_again, formula, margin), inputs))
         return y
-    y = gate(x if norm is None else norm(x))
+    return _continued(gate(x if norm is None else norm(x)), margin)
+
+
+def _continued(y: Tensor, margin: int) -> Tensor:
     return wrap(y, y.dim() - 1, margin) if margin else y
 
 
@@ -74,10 +81,10 @@ def _fused(
     parameters = [p for layer in layers for p in (layer.weight, layer.bias)]
     features = x.shape[1] / formula.blades
     fit = features.is_integer() and all(
-        readable(p) and p.numel() == features * size and p.is_contiguous()
+        p is not None and p.dtype == torch.float32 and p.numel() == features * size
         for p, size in zip(parameters, formula.sizes, strict=True)
     )
-    return (formula, parameters) if fit else None
+    return (formula, parameters) if fit and is_plain(*parameters) else None
 
 
 def _again(formula: "Activation", margin: int, x: Tensor, *parameters: Tensor) -> Tensor:
@@ -100,19 +107,13 @@ class _Activate(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, statistics, *parameters = ctx.saved_tensors
         if ctx.formula.is_real and (torch.is_grad_enabled() or not is_plain(gradient)):
-            return None, None, *_differentiable(ctx, gradient, x, *parameters)
+            pair = functools.partial(_real_pair, ctx.formula.norm.epsilon, ctx.margin)
+            return None, None, *by_autograd(pair, [x, *parameters], gradient)
         first_derivative_only()
         # Hooks on saved tensors may have changed their layout.
-        x, gradient = channels_last(x), channels_last(gradient)
+        x, gradient = channels_last(x), channels_last(plain(gradient))
         return None, None, *ctx.formula.backward(x, ctx.margin, parameters, statistics, gradient)
 
 
-def _differentiable(ctx: Any, gradient: Tensor, *inputs: Tensor) -> list[Tensor | None]:
-    """The real pair's backward pass in torch, for second derivatives and batched gradients."""
-    x, weight, bias = inputs
-    with torch.enable_grad():
-        y = functional.gelu(one_group_norm(x, weight, bias, ctx.formula.norm.epsilon))
-        y = wrap(y, y.dim() - 1, ctx.margin) if ctx.margin else y
-    wanted = [tensor for tensor in inputs if tensor.requires_grad]
-    found = iter(torch.autograd.grad(y, wanted, gradient, create_graph=torch.is_grad_enabled()))
-    return [next(found) if tensor.requires_grad else None for tensor in inputs]
+def _real_pair(epsilon: float, margin: int, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return _continued(functional.gelu(one_group_norm(x, weight, bias, epsilon)), margin)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.layers.fused.dispatch import observed
+from zoo.loops.dispatch import observed
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -11,13 +11,16 @@ from zoo.fields import Boundary
 from zoo.layers.actions import Action
 from zoo.layers.channels import mix, wrap
 from zoo.layers.fused.action import FusedKernels
-from zoo.layers.fused.dispatch import readable, repays, watched
 from zoo.layers.winograd import dispatch as winograd
+from zoo.loops.dispatch import is_plain, repays, watched
 
 Kernels = Mapping["Convolution", Tensor]
 
 #: A layer with fewer taps than this has its kernel built along with the others.
 SMALL = 8192
+#: Fewer parameters do not repay a loop that builds kernels, nor `ONCE` times as many without
+#: gradients.
+SMALLEST, ONCE = 2**12, 4
 
 _ORDINARY = (functional.conv1d, functional.conv2d, functional.conv3d)
 _TRANSPOSED = (
@@ -181,9 +184,10 @@ def _fused_kernels(
     """
     weights = [layer.weight for layer in layers]
     if not (
-        repays(sum([weight.numel() for weight in weights]))
+        repays(sum([weight.numel() for weight in weights]), SMALLEST, ONCE)
+        and is_plain(*weights)
         and (tables := action.fused)
-        and all(readable(w) and w.shape[0] == len(tables.linear[0]) for w in weights)
+        and all(w.dtype == torch.float32 and w.shape[0] == len(tables.linear[0]) for w in weights)
         and not watched(action)
     ):
         return {}

@@ -50,11 +50,13 @@ class GroupActionConvolution(Convolution):
         """The group elements g, as multivectors (outputs, *taps, inputs, 2ⁿ) with g g̃ = 1."""
         return self.action.elements(self.weight)
 
-    def forward(self, x: Tensor, kernels: Kernels | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, kernels: Kernels | None = None, *, wrapped: bool = False
+    ) -> Tensor:
         channels, axes = self.weight.shape[-1] * self.in_blades, len(self.boundaries)
         if x.dim() != 2 + axes or x.shape[1] != channels:
             raise InputError(
                 f"the layer takes (batch, {channels} channels, {axes} grid axes), "
                 f"not {tuple(x.shape)}"
             )
-        return super().forward(x, kernels)
+        return super().forward(x, kernels, wrapped=wrapped)

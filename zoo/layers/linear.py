@@ -31,8 +31,10 @@ class Linear(Convolution):
     def extra_repr(self) -> str:
         return f"{self.inputs}, {self.outputs}"
 
-    def forward(self, x: Tensor, kernels: Kernels | None = None) -> Tensor:
-        """(..., inputs, blades) to (..., outputs, blades)."""
+    def forward(
+        self, x: Tensor, kernels: Kernels | None = None, *, wrapped: bool = False
+    ) -> Tensor:
+        """(..., inputs, blades) to (..., outputs, blades). There is no axis to be `wrapped`."""
         if x.shape[-2:] != (self.inputs, self.out_blades):
             raise InputError(
                 f"the layer takes (..., {self.inputs} channels, {self.out_blades} blades), "

@@ -4,18 +4,18 @@ On AMD's AVX-512 cores, torch's BLAS reaches under half of the peak. oneDNN reac
 has no float64, and is slow to set up for a batch of small matrices.
 """
 
-import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from zoo.layers.vectorised.dispatch import readable, repays
+from zoo.loops import processor
+from zoo.loops.dispatch import readable, repays
 
-#: With fewer multiplications than this, a call of the loop costs more than it saves.
-SMALLEST = 2**22
+#: With fewer multiplications than this, a call of the loop costs more than it saves. Without
+#: gradients, its compilation needs `ONCE` times as many.
+SMALLEST, ONCE = 2**22, 8
 #: A shorter side takes the BLAS as long as this one, except a side of one, at which it is quick.
 NARROW = 16
 
@@ -32,16 +32,16 @@ def suits_loop(rows: int, matrix: Tensor, *others: Tensor | None) -> bool:
     terms, columns = matrix.shape[-2:]
     return (
         min(terms, columns) > 1
-        and repays(rows * max(terms, NARROW) * max(columns, NARROW), SMALLEST)
+        and repays(rows * max(terms, NARROW) * max(columns, NARROW), SMALLEST, ONCE)
         and readable(matrix, *others)
         and not torch.is_autocast_enabled("cpu")
-        and _available()
+        and processor.has_avx512()
     )
 
 
 def looped(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
     """`product` of operands that suit the loop, where autograd is not recording."""
-    from zoo.layers.vectorised.product import multiply
+    from zoo.layers.fused.product import multiply
 
     return multiply(a, b, addend)
 
@@ -49,12 +49,6 @@ def looped(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
 def for_backward(grad: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
     """What multiplies in a backward pass, which may itself be recorded, or batched."""
     return product if torch.is_grad_enabled() or not readable(grad) else looped
-
-
-@functools.cache
-def _available() -> bool:
-    """The loop's tiles fill AVX-512's registers. Off Linux, it may not find torch's threads."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and sys.platform == "linux"
 
 
 class _Product(torch.autograd.Function):

@@ -14,10 +14,14 @@ class Recipe(NamedTuple):
 
 
 def attach(x: Tensor, recipe: Recipe) -> None:
-    vars(x)["_recipe"] = recipe, x._version
+    vars(x)["_recipe"] = recipe, _versions(x, recipe)
 
 
 def recipe_of(x: Tensor) -> Recipe | None:
-    """None too if `x` has since been changed in place."""
-    recipe, version = vars(x).get("_recipe", (None, None))
-    return recipe if recipe and version == x._version else None
+    """None too if `x` or an ingredient has since been changed in place."""
+    recipe, versions = vars(x).get("_recipe", (None, None))
+    return recipe if recipe and versions == _versions(x, recipe) else None
+
+
+def _versions(x: Tensor, recipe: Recipe) -> list[int]:
+    return [tensor._version for tensor in (x, *recipe.ingredients)]

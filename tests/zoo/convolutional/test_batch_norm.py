@@ -6,6 +6,9 @@ from torch.testing import assert_close
 from zoo.convolutional import batch_norm
 from zoo.convolutional.batch_norm import BatchNorm
 from zoo.layers.nonlinearities import nonlinearity
+from zoo.loops import processor
+
+pytestmark = pytest.mark.skipif(not processor.is_supported(), reason="the loops do not run here")
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """The compiled loops against the torch code that they stand in for."""
 
 import copy
-import math
 import subprocess
 import sys
 
@@ -12,19 +11,23 @@ from torch.testing import assert_close
 
 from zoo.algebra import Algebra
 from zoo.errors import InputError
+from zoo.layers import activation, convolution
 from zoo.layers.actions import GeometricProduct, GroupAction, QuaternionRotation
 from zoo.layers.activation import activate
 from zoo.layers.convolution import Convolution, small_kernels
-from zoo.layers.fused import arrays, compiler, dispatch
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import GradeNorm, GroupNorm, WhiteningNorm
+from zoo.loops import arrays, compiler, processor
 from zoo.registry import create
+
+pytestmark = pytest.mark.skipif(not processor.is_supported(), reason="the loops do not run here")
 
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(dispatch, "SMALLEST", 1)
+    monkeypatch.setattr(activation, "SMALLEST", 1)
+    monkeypatch.setattr(convolution, "SMALLEST", 1)
 
 
 def results(y, inputs):
@@ -117,7 +120,7 @@ def test_bfloat16_is_rounded_as_by_torch_and_nothing_else_is_written(
         target.store(source.load(blades, count), count)
 
     if not by_instruction:
-        monkeypatch.setattr(arrays, "features", lambda: "")
+        monkeypatch.setattr(arrays, "has", lambda _: False)
     x = torch.randn(16 * blades)
     x[:6] = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, -torch.inf, torch.nan, 0])
     for count in 7, 16:
@@ -241,7 +244,7 @@ def test_a_network_trains_alike_without_the_loops(name, monkeypatch):
     found = results(network(x), parameters)
     with torch.inference_mode():
         assert_close(network(x), found[0])
-    monkeypatch.setattr(dispatch, "SMALLEST", math.inf)
+    monkeypatch.setattr(processor, "is_supported", lambda: False)
     assert_near(found, results(network(x), parameters), 1e-4)
 
 

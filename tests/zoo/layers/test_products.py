@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,13 @@ from torch.testing import assert_close
 from zoo.jets import differentiate
 from zoo.layers import products
 from zoo.layers.dense import Dense
+from zoo.layers.fused.product import multiply
 from zoo.layers.products import product
-from zoo.layers.vectorised.elementwise import sweep
-from zoo.layers.vectorised.product import multiply
+from zoo.loops import processor
+from zoo.loops.elementwise import sweep
 from zoo.registry import create
+
+pytestmark = pytest.mark.skipif(not processor.is_supported(), reason="the loops do not run here")
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +30,7 @@ def seeded():
 @pytest.fixture
 def always_looped(monkeypatch):
     monkeypatch.setattr(products, "SMALLEST", 1)
-    monkeypatch.setattr(products, "_available", lambda: True)
+    monkeypatch.setattr(products, "processor", SimpleNamespace(has_avx512=lambda: True))
 
 
 def laid_out(layout, *shape, dtype):

@@ -11,19 +11,20 @@ from zoo.layers.activation import activate
 from zoo.layers.convolution import Convolution
 from zoo.layers.gates import MSiLU
 from zoo.layers.winograd import by_channels, by_tiles, dispatch
+from zoo.loops import processor
 from zoo.registry import create
 
 pytestmark = pytest.mark.skipif(
-    torch.backends.cpu.get_cpu_capability() != "AVX512", reason="the loops need AVX-512"
+    not (processor.is_supported() and processor.has_avx512()), reason="the loops need AVX-512"
 )
 
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
     torch.manual_seed(0)
-    for name in "LEAST", "LEAST_OTHERWISE", "TILES", "CHANNELS", "FEWEST_TILES":
+    for name in "SMALLEST", "TILES", "CHANNELS", "FEWEST_TILES":
         monkeypatch.setattr(dispatch, name, 0)
-    monkeypatch.setattr(dispatch, "_has_amx", lambda: False)
+    monkeypatch.setattr(processor, "has", lambda _: False)
 
 
 @pytest.fixture

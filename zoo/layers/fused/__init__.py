@@ -1,6 +1,7 @@
-"""Vector loops for a CPU, where stock kernels need many more passes or products.
+"""The layers' own loops, where stock kernels need many more passes or are slow.
 
-They only ever stand in for torch code, which defines the layers and runs everywhere else. They are
-written in Python (`code`, `arrays`) and compiled by LLVM on first use (`compiler`). Only `dispatch`
-and `action` can be imported without loading LLVM.
+They are written with `zoo.loops`. Only `action` can be imported without loading LLVM.
 """
+
+#: A feature with more blades would overflow the registers.
+BLADES = 4

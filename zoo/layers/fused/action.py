@@ -9,6 +9,7 @@ from torch import Tensor
 
 from zoo.layers.channels import channels_last, empty_channels_last
 from zoo.layers.derivatives import first_derivative_only
+from zoo.loops.dispatch import plain
 
 Table = tuple[tuple[float, ...], ...]
 
@@ -60,7 +61,8 @@ class FusedKernels(torch.autograd.Function):
     def forward(
         ctx: Any, tables: Tables, dtype: torch.dtype, *weights: Tensor
     ) -> tuple[Tensor, ...]:
-        from zoo.layers.fused import compiler, kernels
+        from zoo.layers.fused import kernels
+        from zoo.loops import compiler
 
         ctx.tables, results = tables, []
         ctx.save_for_backward(*weights)
@@ -75,7 +77,8 @@ class FusedKernels(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        from zoo.layers.fused import compiler, kernels
+        from zoo.layers.fused import kernels
+        from zoo.loops import compiler
 
         first_derivative_only()
         results: list[Tensor | None] = []
@@ -83,7 +86,7 @@ class FusedKernels(torch.autograd.Function):
             result = None
             if gradient is not None:
                 result = weight.new_empty(weight.shape)
-                arguments = channels_last(gradient), weight.contiguous(), result
+                arguments = channels_last(plain(gradient)), weight.contiguous(), result
                 compiler.run(
                     kernels.pull_back, ctx.tables, weight.shape[1], *arguments, *_shape(weight)
                 )

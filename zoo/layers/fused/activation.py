@@ -13,12 +13,11 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from zoo.layers.channels import empty_channels_last
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, Sums, first_lanes, steps
-from zoo.layers.fused.compiler import run
-from zoo.layers.fused.dispatch import LANES
 from zoo.layers.fused.gates import Gelu, LinearGate
 from zoo.layers.fused.norms import Centring, Vector, Whitening
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, Sums, first_lanes, pieces, steps
+from zoo.loops.compiler import run
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Activation:
         """The gradients of x and of the parameters."""
         sizes = [parameter.numel() for parameter in parameters]
         by_x, sums = empty_channels_last(x, x.shape), statistics.new_empty(x.shape[0], sum(sizes))
-        self._run(_backward, x, margin, parameters, statistics, by_y, by_x, sums)
+        self._run(_backward, x, margin, parameters, statistics.contiguous(), by_y, by_x, sums)
         parts = zip(sums.sum(0).split_with_sizes(sizes), parameters, strict=True)
         return [by_x, *(part if p.dim() == 1 else part.view_as(p) for part, p in parts)]
 
@@ -68,10 +67,11 @@ class Activation:
     ) -> None:
         batch, channels, *rows, points = x.shape
         features = channels // self.blades
-        span = min(math.lcm(features, LANES), -(-points * features // LANES) * LANES)
+        span = min(math.lcm(features, LANES), pieces(points * features, LANES) * LANES)
         layout = math.prod(rows), points, features, margin, span
         scratch = 2 * span * sum(self.sizes)
-        run(loop, self, batch, x, *more, *layout, *parameters, scratch=scratch)
+        dense = [parameter.contiguous() for parameter in parameters]
+        run(loop, self, batch, x, *more, *layout, *dense, scratch=scratch)
 
 
 class _Walk:

@@ -13,9 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from zoo.layers.fused.code import BITS, VECTOR, clamped, dot, function
 from zoo.layers.fused.norms import Vector
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.code import dot, function
 
 #: Beyond it, the normal distribution's tail is under 10⁻⁹.
 _FAR = 6
@@ -32,8 +31,8 @@ class Gelu:
     def __call__(self, v: Vector, rough: bool, *_: Vector) -> Gated:
         # With a = |v| and the tail q = Φ(−a), y = max(v, 0) − a q.
         exponent = _tail_exponent(3 if rough else 7)
-        sizes = [clamped(function("fabs", x), ">", _FAR) for x in v]
-        tails = [_power_of_two(_evaluate(exponent, a), rough) for a in sizes]
+        sizes = [function("fabs", x).at_most(_FAR) for x in v]
+        tails = [a.polynomial(exponent).power_of_two(3 if rough else 5) for a in sizes]
 
         def backward(by_y: Vector) -> tuple[Vector, Vector]:
             # (a q)′ is q times this polynomial.
@@ -41,11 +40,11 @@ class Gelu:
             by_v = []
             for x, a, q, g in zip(v, sizes, tails, by_y, strict=True):
                 # The slope is ½ ± this, which is never negative.
-                half = 0.5 - q * _evaluate(factor, a)
+                half = 0.5 - q * a.polynomial(factor)
                 by_v.append(g * (0.5 + function("copysign", half, x)))
             return by_v, []
 
-        y = [clamped(x, "<", 0) - a * q for x, a, q in zip(v, sizes, tails, strict=True)]
+        y = [x.relu() - a * q for x, a, q in zip(v, sizes, tails, strict=True)]
         return y, backward
 
 
@@ -63,7 +62,7 @@ class LinearGate:
     def __call__(self, v: Vector, rough: bool, *parameters: Vector) -> Gated:
         w, (c,) = parameters
         exponent = dot([c, *w], [1, *v]) * (-1 / math.log(2))
-        opening = 1 / (1 + _power_of_two(clamped(clamped(exponent, "<", -100), ">", 128), rough))
+        opening = 1 / (1 + exponent.at_least(-100).at_most(128).power_of_two(3 if rough else 5))
 
         def backward(by_y: Vector) -> tuple[Vector, Vector]:
             by_c = dot(by_y, v) * (opening * (1 - opening))
@@ -71,30 +70,6 @@ class LinearGate:
             return by_v, [*(by_c * a for a in v), by_c]
 
         return [opening * a for a in v], backward
-
-
-def _power_of_two(z: Lanes, rough: bool) -> Lanes:
-    """2ᵏ 2ʳ with |r| ≤ ½, for z from −126 to 128, which gives infinity."""
-    builder, rounder = z.builder, 1.5 * 2**23 + 127
-    rounded = z + rounder  # Its last bits are the exponent of 2ᵏ.
-    bits = builder.bitcast(rounded.value, BITS)
-    power = Lanes(builder, builder.bitcast(builder.shl(bits, bits.type(23)), VECTOR))
-    return power * _evaluate(_fractional_power(3 if rough else 5), z - (rounded - rounder))
-
-
-def _evaluate(coefficients: list[float], x: Lanes) -> Lanes:
-    """A polynomial, from its constant term up."""
-    result = coefficients[-1] * x + coefficients[-2]
-    for coefficient in coefficients[-3::-1]:
-        result = result * x + coefficient
-    return result
-
-
-@functools.cache
-def _fractional_power(degree: int) -> list[float]:
-    """2ʳ for |r| ≤ ½."""
-    r = np.cos(np.linspace(0, np.pi, 65)) / 2
-    return polynomial.polyfit(r, 2**r, degree, w=2**-r).tolist()
 
 
 @functools.cache

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo.layers.fused.action import Tables
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, constant, dot, steps
-from zoo.layers.fused.dispatch import LANES
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, constant, dot, steps
+from zoo.loops.lanes import Lanes
 
 
 def build(

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.layers.fused.code import dot, function
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.code import dot, function
+from zoo.loops.lanes import Lanes
 
 Vector = list[Lanes]
 #: A known zero is the number 0.

@@ -5,6 +5,6 @@ kernel k, summed over the input channels. That is 36 products where a direct sum
 
 The transforms are larger than what they come from, so the larger of the two is only ever made a
 piece at a time, in the cache: the tiles in `by_tiles`, the kernel in `by_channels`. The loops are
-written with `zoo.layers.fused`, and only ever stand in for `conv2d`. Only `dispatch` can be
+written with `zoo.loops`, and only ever stand in for `conv2d`. Only `dispatch` can be
 imported without loading LLVM.
 """

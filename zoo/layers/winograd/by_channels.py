@@ -7,10 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, steps
-from zoo.layers.fused.compiler import Arguments, run
-from zoo.layers.fused.dispatch import LANES
 from zoo.layers.winograd.kernels import SCRATCH, Kernel
 from zoo.layers.winograd.stacks import (
     ACROSS,
@@ -18,11 +14,13 @@ from zoo.layers.winograd.stacks import (
     floats,
     multiply,
     multiply_transposed,
-    pieces,
     room,
 )
 from zoo.layers.winograd.tiles import Image, count_tiles, layout
 from zoo.layers.winograd.transforms import INPUTS, OUTPUTS
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, pieces, steps
+from zoo.loops.compiler import Arguments, run
 
 PANEL = ACROSS * LANES
 DEPTH = 32

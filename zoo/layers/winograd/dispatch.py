@@ -1,6 +1,5 @@
 """When the loops stand in for `conv2d`, and their place in autograd."""
 
-import functools
 import math
 from collections.abc import Sequence
 from types import ModuleType
@@ -11,11 +10,13 @@ from torch import Tensor
 
 from zoo.layers.channels import channel_sums, channels_last, empty_channels_last, to_rows
 from zoo.layers.derivatives import first_derivative_only
-from zoo.layers.fused.dispatch import is_plain, observed
 from zoo.layers.remaking import recipe_of
+from zoo.loops import processor
+from zoo.loops.dispatch import is_plain, observed, repays
 
-#: Fewer products of a direct sum do not repay the loops: for training in float32, and otherwise.
-LEAST, LEAST_OTHERWISE = 2**22, 2**26
+#: Fewer products of a direct sum do not repay the loops for training in float32. Anything else
+#: needs `OTHERWISE` times as many.
+SMALLEST, OTHERWISE = 2**22, 16
 #: With less for each thread, the time goes into transforming the kernel, or threads stay idle.
 TILES, CHANNELS, FEWEST_TILES = 24, 32, 8
 
@@ -29,14 +30,16 @@ def convolve(
     tensors = [x, kernel] if bias is None else [x, kernel, bias]
     mixed = torch.is_autocast_enabled("cpu")
     dtype = torch.get_autocast_dtype("cpu") if mixed else torch.float32
-    least = LEAST if torch.is_grad_enabled() and not mixed else LEAST_OTHERWISE
+    least, once = (SMALLEST * OTHERWISE, 1) if mixed else (SMALLEST, OTHERWISE)
     if (
-        x.numel() * kernel.shape[0] * 9 < least
-        or not _has_avx512()
+        not repays(x.numel() * kernel.shape[0] * 9, least, once)
+        or not processor.has_avx512()
         or dtype not in (torch.float32, torch.bfloat16)
-        or not all(is_plain(t) and t.dtype in (torch.float32, dtype) for t in tensors)
+        or not is_plain(*tensors)
+        or not all(t.dtype in (torch.float32, dtype) for t in tensors)
         or (bias is not None and bias.shape != kernel.shape[:1])
-        or (dtype == torch.bfloat16 and _has_amx())
+        # A matrix unit makes the direct sum in bfloat16 many times faster than in float32.
+        or (dtype == torch.bfloat16 and processor.has("amx-bf16"))
         or not (scheme := _scheme(x, kernel, padding))
     ):
         return None
@@ -63,20 +66,6 @@ def _scheme(x: Tensor, kernel: Tensor, padding: Sequence[int]) -> ModuleType | N
 
 def _grid(x: Tensor, padding: Sequence[int]) -> list[int]:
     return [n + 2 * pad - 2 for n, pad in zip(x.shape[2:], padding, strict=True)]
-
-
-@functools.cache
-def _has_avx512() -> bool:
-    """The loops need its masks and its 32 registers."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512"
-
-
-@functools.cache
-def _has_amx() -> bool:
-    """Its matrix unit makes bfloat16 many times faster than float32."""
-    from zoo.layers.fused.processor import features
-
-    return "+amx-bf16" in features()
 
 
 class _Convolve(torch.autograd.Function):
@@ -106,7 +95,7 @@ class _Convolve(torch.autograd.Function):
             first_derivative_only()
             x = ctx.remake(x, *others)
         wanted, outputs = ctx.needs_input_grad[:3], kernel.shape[0]
-        if torch.is_grad_enabled() or observed() or not is_plain(gradient):
+        if torch.is_grad_enabled() or not is_plain(gradient):
             shape = [outputs], [1, 1], ctx.padding, [1, 1], False, [0, 0], 1
             stock = torch.ops.aten.convolution_backward
             return *stock(gradient, x, kernel.to(x.dtype), *shape, wanted), None, None

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, steps, transposed
-from zoo.layers.fused.dispatch import LANES
 from zoo.layers.winograd.stacks import Stack
 from zoo.layers.winograd.transforms import KERNEL, sandwich
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, steps, transposed
 
 TAPS = 9
 #: The scratch that `Kernel.transform` needs.

@@ -1,25 +1,17 @@
 """One matrix for each point of a transformed tile, and their products."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, Sums, steps
-from zoo.layers.fused.dispatch import LANES
-from zoo.layers.vectorised.lanes import Lanes
 from zoo.layers.winograd.transforms import POINTS
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, Size, Sums, pieces, steps
+from zoo.loops.lanes import Lanes
 
 #: Products are summed in registers, for so many rows and up to so many vectors across.
 ROWS, ACROSS = 8, 3
-
-Size = TypeVar("Size", int, Index)
-
-
-def pieces(total: Size, size: int) -> Size:
-    return (total + (size - 1)) // size
 
 
 def room(rows: Size, columns: Size) -> Size:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import Index, steps
-from zoo.layers.fused.dispatch import LANES
-from zoo.layers.winograd.stacks import Stack, pieces
+from zoo.layers.winograd.stacks import Stack
 from zoo.layers.winograd.transforms import OUTPUTS, SIDE, sandwich
+from zoo.loops.arrays import Array
+from zoo.loops.code import LANES, Index, pieces, steps
 
 
 def count_tiles(y: Tensor) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import polynomial
 
-from zoo.layers.fused.code import dot
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.code import dot
+from zoo.loops.lanes import Lanes
 
 #: Outputs along a side of a tile, and the numbers in a transformed one.
 SIDE, POINTS = 4, 36

@@ -1,5 +1,6 @@
 """One pass over memory for any function of elements, with constants and sums by channel."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -8,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from zoo.layers.fused.code import Index, steps
-from zoo.layers.fused.compiler import run
-from zoo.layers.vectorised.memory import VECTOR, Memory, Total
+from zoo.loops.arrays import Array, vector
+from zoo.loops.code import BYTES, Index, Sums, pieces, steps
+from zoo.loops.compiler import run
 
 #: From a list of values for each stack, to the value of each result and then of each sum.
 Body = Callable[..., Sequence[Any]]
@@ -28,25 +29,27 @@ def sweep(
 ) -> Tensor:
     """Fill the stacks `results`, and return the float64 sums, (sums, channels).
 
-    A stack is (streams, ...). All must be contiguous, with streams alike in size and dtype: the
-    loop checks nothing. A result may be one of `stacks`. `constants` is one more stack for `body`,
+    A stack is (streams, ...). All must be contiguous, with streams alike in size, and all float32
+    or all float64. A result may be one of `stacks`. `constants` is one more stack for `body`,
     (streams, channels), where the channels are the last axis. The loop is kept with `body`.
     """
-    size, itemsize = math.prod(stacks[0].shape[1:]), stacks[0].itemsize
+    size, dtype, itemsize = math.prod(stacks[0].shape[1:]), stacks[0].dtype, stacks[0].itemsize
+    if itemsize < 4 or any(x.dtype != dtype for x in (*stacks, *results)):
+        raise RuntimeError("a compiled loop expected all float32 or all float64")
     addresses = [
         x.data_ptr() + n * size * itemsize for x in (*stacks, *results) for n in range(x.shape[0])
     ]
     counts = tuple(x.shape[0] for x in stacks)
     # Few streams leave registers for two vectors at once, which hides their latency.
-    lanes = VECTOR // itemsize * (2 if len(addresses) < 8 else 1)
+    lanes = BYTES // itemsize * (2 if len(addresses) < 8 else 1)
     channels = 1 if constants is None else constants.shape[1]
     period = math.lcm(channels, lanes)
-    item = -(-ITEM // period) * period
-    items, totals, tiled = -(-size // item), _NONE, _NONE
+    item = pieces(ITEM, period) * period
+    items, totals, tiled = pieces(size, item), _NONE, _NONE
     if constants is not None:
-        tiled = constants.to(stacks[0].dtype).repeat(1, period // channels)
+        tiled = constants.to(dtype).repeat(1, period // channels)
         totals = tiled.new_zeros(items, sums, period)
-    formula = _Formula(body, itemsize, lanes, counts, len(tiled), sums)
+    formula = _Formula(body, dtype, lanes, counts, len(tiled), sums)
     arguments = size, item, period, tiled.data_ptr(), totals.data_ptr(), *addresses
     run(_loop, formula, items, stacks[0], *arguments)
     return (
@@ -61,7 +64,7 @@ class _Formula(NamedTuple):
     """What a loop is compiled for. `counts` are the streams in each stack."""
 
     body: Body
-    itemsize: int
+    dtype: torch.dtype
     lanes: int
     counts: tuple[int, ...]
     constants: int
@@ -69,27 +72,27 @@ class _Formula(NamedTuple):
 
 
 def _loop(formula: _Formula, first: Index, last: Index, _: object, *arguments: Index) -> None:
-    body, itemsize, lanes, counts, constants, sums = formula
+    body, dtype, lanes, counts, constants, sums = formula
     size, length, period, tiled, totals, *streams = arguments
-    memory, remaining = Memory(first.builder, itemsize), iter(streams)
+    at, itemsize = functools.partial(Array.at, dtype=dtype), dtype.itemsize
+    remaining = iter(streams)
     inputs = [list(itertools.islice(remaining, count)) for count in counts]
     outputs = list(remaining)
 
     def column(item: Index, phase: Index, start: Index, stop: Index, count: int) -> None:
         """`count` elements in each period, whose constants and sums stay in registers."""
         rows = (tiled + (n * period + phase) * itemsize for n in range(constants))
-        known = [[memory.load(row, count) for row in rows]] if constants else []
-        running = [Total(memory.zeros(count)) for _ in range(sums)]
+        known = [[at(row).read(count) for row in rows]] if constants else []
+        running = Sums(first.builder, sums, vector(dtype, count))
         for offset in steps(start * itemsize, stop * itemsize, period * itemsize):
-            values = [[memory.load(stream + offset, count) for stream in stack] for stack in inputs]
+            values = [[at(stream + offset).read(count) for stream in stack] for stack in inputs]
             results = body(*values, *known)
             for stream, result in zip(outputs, results[: len(outputs)], strict=True):
-                memory.store(result, stream + offset)
-            for total, term in zip(running, results[len(outputs) :], strict=True):
-                total.add(term)
-        for n, total in enumerate(running):
-            place = totals + ((item * sums + n) * period + phase) * itemsize
-            memory.store(memory.load(place, count) + total.value(), place)
+                at(stream + offset).write(result)
+            running.add(results[len(outputs) :])
+        for n, total in enumerate(running.values()):
+            place = at(totals + ((item * sums + n) * period + phase) * itemsize)
+            place.write(place.read(count) + total)
 
     for item in steps(first, last):
         stop = ((item + 1) * length).at_most(size)

@@ -14,9 +14,9 @@ import torch
 from llvmlite import binding, ir  # type: ignore[import-untyped]
 from torch import Tensor
 
-from zoo.layers.fused import processor
-from zoo.layers.fused.arrays import Array
-from zoo.layers.fused.code import POINTER, WORD, Index
+from zoo.loops import processor
+from zoo.loops.arrays import Array
+from zoo.loops.code import POINTER, WORD, Index
 
 #: Fewer numbers than this are not worth another thread.
 SHARE = 2**14
@@ -35,36 +35,27 @@ def run(
 ) -> None:
     """Run a loop, compiled once for each formula and each combination of dtypes.
 
-    Tensors must be dense, in the order and of the sizes that the loop states: it checks nothing.
-    The first says how much work there is. With `scratch`, each thread gets that many floats
-    of its own, as an argument before the others.
+    Tensors must be dense, in the order and of the sizes that the loop states: only their dtypes
+    are checked. The first says how much work there is. With `scratch`, each thread gets that many
+    floats of its own, as an argument before the others.
     """
     assert isinstance(arguments[0], Tensor)
     shares = min(torch.get_num_threads(), items, 1 + arguments[0].numel() // SHARE)
     if scratch:
         arguments = torch.empty(shares, scratch, dtype=torch.float32, device="cpu"), *arguments
     dtypes = tuple([None if isinstance(a, int) else a.dtype for a in arguments])
-    _, worker = _compiled(loop, formula, dtypes, bool(scratch))
+    # The cache may drop the engine at any time, and its code goes with it.
+    _engine, worker = _compiled(loop, formula, dtypes, bool(scratch))
     words = [a if isinstance(a, int) else a.data_ptr() for a in arguments]
     table = (ctypes.c_int64 * (4 + len(words)))(0, shares, items, scratch, *words)
-    if shares > 1 and (parallel := openmp()):
+    if shares > 1 and (parallel := processor.openmp()):
         # A smaller team would make OpenMP end the other threads, only to start them again.
         parallel(worker, table, torch.get_num_threads(), 0)
     else:
         worker(table)
 
 
-@functools.cache
-def openmp() -> Any:
-    """How torch's OpenMP starts a team, if it can be found. A second pool would compete with it."""
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel:
-        parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
-        parallel.restype = None
-    return parallel
-
-
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _compiled(
     loop: Callable[..., None], formula: Hashable, dtypes: tuple, scratch: bool
 ) -> tuple[Any, Any]:

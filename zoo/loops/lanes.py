@@ -32,6 +32,13 @@ def _scaled_erfc(degree: int) -> tuple[float, float, list[float]]:
     return float(offset), float(scale), np.polynomial.chebyshev.cheb2poly(fit.coef).tolist()
 
 
+@functools.cache
+def _fractional_power(degree: int) -> list[float]:
+    """2ʳ for |r| ≤ ½."""
+    r = np.cos(np.linspace(0, np.pi, 65)) / 2
+    return np.polynomial.polynomial.polyfit(r, 2**r, degree, w=2**-r).tolist()
+
+
 class Lanes:
     """A vector of float32 or float64 numbers."""
 
@@ -54,8 +61,32 @@ class Lanes:
         result = self._where("<", lowest, 0.0, power * rest + power)
         return self._where(">", highest, math.inf, result)
 
+    def power_of_two(self, degree: int) -> "Lanes":
+        """2ᵏ 2ʳ with |r| ≤ ½: quicker than `exp`, but only for float32 from −126 to 128 (∞)."""
+        rounder = 1.5 * 2**23 + 127
+        rounded = self + rounder  # Its last bits are the exponent of 2ᵏ.
+        bits = rounded._bits()
+        power = self._from_bits(self.builder.shl(bits, bits.type(23)))
+        return power * (self - (rounded - rounder)).polynomial(_fractional_power(degree))
+
+    def at_least(self, bound: float) -> "Lanes":
+        """NaN stays."""
+        return self._where("<", bound, bound, self)
+
+    def at_most(self, bound: float) -> "Lanes":
+        """NaN stays."""
+        return self._where(">", bound, bound, self)
+
+    def polynomial(self, coefficients: Sequence[float]) -> "Lanes":
+        """From its constant term up."""
+        highest, *others = coefficients[::-1]
+        result = self._new(self._raw(highest))
+        for coefficient in others:
+            result = result * self + coefficient
+        return result
+
     def relu(self) -> "Lanes":
-        return self._where("<", 0.0, 0.0, self)
+        return self.at_least(0)
 
     def sign(self) -> "Lanes":
         return self._where(">", 0.0, 1.0, self._where("<", 0.0, -1.0, self))
@@ -64,7 +95,7 @@ class Lanes:
         """±(1 − exp(−z²) p(1 / (2 + |z|))): precise beside 1, not beside its own value near 0."""
         side = self._where("<", 0.0, -1.0, self._new(self._raw(1.0)))
         offset, scale, coefficients = _scaled_erfc(8 if self.single else 20)
-        p = (offset + scale / (2 + side * self))._polynomial(coefficients)
+        p = (offset + scale / (2 + side * self)).polynomial(coefficients)
         return side - side * p * (-self * self).exp()
 
     def sigmoid(self) -> "Lanes":
@@ -106,23 +137,15 @@ class Lanes:
         # The period's leading half is short enough for an exact product.
         unit = 2.0 ** (2 - self.format.nmant // 2)
         leading = round(float(period) / unit) * unit
-        integers = ir.VectorType(ir.IntType(self.format.bits), self.value.type.count)
         r = self - k * leading - k * float(period - Decimal(leading))
-        return self.builder.bitcast(rounded.value, integers), r
+        return rounded._bits(), r
 
     def _series(self, powers: Sequence[int], sign: int) -> "Lanes":
         """Σ (sign · z)ⁿ / powers[n]!"""
-        return self._polynomial([sign**n / math.factorial(p) for n, p in enumerate(powers)])
-
-    def _polynomial(self, coefficients: Sequence[float]) -> "Lanes":
-        highest, *others = coefficients[::-1]
-        result = self._new(self._raw(highest))
-        for coefficient in others:
-            result = result * self + coefficient
-        return result
+        return self.polynomial([sign**n / math.factorial(p) for n, p in enumerate(powers)])
 
     def _clamped(self, limit: float) -> "Lanes":
-        return self._where(">", limit, limit, self._where("<", -limit, -limit, self))
+        return self.at_least(-limit).at_most(limit)
 
     def _where(self, relation: str, bound: float, then: float, otherwise: "Lanes") -> "Lanes":
         condition = self.builder.fcmp_ordered(relation, self.value, self._raw(bound))
@@ -130,6 +153,10 @@ class Lanes:
 
     def _raw(self, x: "Lanes | float") -> ir.Value:
         return x.value if isinstance(x, Lanes) else ir.Constant(self.value.type, float(x))
+
+    def _bits(self) -> ir.Value:
+        integers = ir.VectorType(ir.IntType(self.format.bits), self.value.type.count)
+        return self.builder.bitcast(self.value, integers)
 
     def _from_bits(self, bits: ir.Value) -> "Lanes":
         return self._new(self.builder.bitcast(bits, self.value.type))

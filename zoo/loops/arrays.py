@@ -6,11 +6,14 @@ from typing import Any
 import torch
 from llvmlite import ir  # type: ignore[import-untyped]
 
-from zoo.layers.fused.code import (
+from zoo.loops.code import (
     BIT,
     BITS,
+    BYTES,
     FLOAT,
     INTEGER,
+    LANES,
+    POINTER,
     VECTOR,
     WORD,
     Index,
@@ -21,11 +24,11 @@ from zoo.layers.fused.code import (
     steps,
     word,
 )
-from zoo.layers.fused.dispatch import LANES
-from zoo.layers.fused.processor import features
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.lanes import Lanes
+from zoo.loops.processor import has
 
 _HALF = ir.IntType(16)
+_ELEMENTS = {torch.float32: FLOAT, torch.bfloat16: _HALF, torch.float64: ir.DoubleType()}
 
 
 class _BFloat(ir.Type):
@@ -34,14 +37,23 @@ class _BFloat(ir.Type):
 
 
 class Array:
-    """Contiguous float32 or bfloat16 numbers. `array + n` starts n later. No index is checked."""
+    """Contiguous numbers. `array + n` starts n later. No index is checked.
+
+    `read` and `write` take the numbers as they are. The `load`s and `store`s convert between
+    float32 lanes and float32 or bfloat16 numbers.
+    """
 
     def __init__(self, builder: ir.IRBuilder, address: ir.Value, dtype: torch.dtype) -> None:
+        _require(dtype, *_ELEMENTS)
         self.builder, self.address, self.dtype = builder, address, dtype
-        self.halves = dtype == torch.bfloat16
-        self.element = _HALF if self.halves else FLOAT
+        self.halves, self.element = dtype == torch.bfloat16, _ELEMENTS[dtype]
         #: How many fill a register. LLVM would shuffle other lengths one number at a time.
-        self.register = LANES * (1 + self.halves)
+        self.register = BYTES // dtype.itemsize
+
+    @classmethod
+    def at(cls, address: Index, dtype: torch.dtype) -> "Array":
+        """The numbers at an address in bytes."""
+        return cls(address.builder, address.builder.inttoptr(address.value, POINTER), dtype)
 
     def __add__(self, offset: Index | int) -> "Array":
         address = self.builder.gep(self.address, [word(offset)], source_etype=self.element)
@@ -49,23 +61,42 @@ class Array:
 
     def __getitem__(self, index: Index | int) -> Lanes:
         """One float32, in every lane."""
-        number = self.builder.load((self + index).address, typ=FLOAT)
-        return Lanes(self.builder, splat(self.builder, number))
+        _require(self.dtype, torch.float32)
+        return (self + index).broadcast()
 
     def __setitem__(self, index: Index | int, x: Lanes) -> None:
         """Keep the first lane, as a float32."""
+        _require(self.dtype, torch.float32)
         number = self.builder.extract_element(x.value, INTEGER(0))
         self.builder.store(number, (self + index).address)
+
+    def broadcast(self) -> Lanes:
+        """The first number, in every lane of a register."""
+        number = self.builder.load(self.address, typ=self.element)
+        return Lanes(self.builder, splat(self.builder, number, self.register))
+
+    def read(self, lanes: int, mask: ir.Value | None = None) -> Lanes:
+        """Lanes outside `mask` are zero, and their memory is not read."""
+        builder, address, kind = self.builder, self.address, vector(self.dtype, lanes)
+        if mask is None:
+            return Lanes(builder, builder.load(address, align=1, typ=kind))
+        return Lanes(
+            builder, call(builder, "masked.load", kind, address, INTEGER(1), mask, kind(None))
+        )
+
+    def write(self, x: Lanes, mask: ir.Value | None = None) -> None:
+        builder, address = self.builder, self.address
+        if mask is None:
+            builder.store(x.value, address, align=1)
+        else:
+            call(builder, "masked.store", ir.VoidType(), x.value, address, INTEGER(1), mask)
 
     def load(self, blades: int = 1, count: Index | None = None) -> list[Lanes]:
         """The next features, a `Lanes` for each blade. Lanes from `count` on are zero."""
         builder = self.builder
 
-        def read(start: int, kind: ir.VectorType, mask: ir.Value | None) -> ir.Value:
-            address = (self + start).address
-            if mask is None:
-                return builder.load(address, align=1, typ=kind)
-            return call(builder, "masked.load", kind, address, INTEGER(1), mask, kind(None))
+        def read(start: int, size: int, mask: ir.Value | None) -> ir.Value:
+            return (self + start).read(size, mask).value
 
         parts = [self._filled(part) for part in self._by_register(blades, count, read)]
         orders = [range(k, blades * LANES, blades) for k in range(blades)]
@@ -84,32 +115,28 @@ class Array:
             pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
             parts = [shuffle(builder, a, b, range(self.register)) for a, b in pairs]
 
-        def write(start: int, kind: ir.VectorType, mask: ir.Value | None) -> None:
-            order = [i % n * LANES + i // n for i in range(start, start + kind.count)]
-            run, address = _gather(builder, parts, order), (self + start).address
-            if mask is None:
-                builder.store(run, address, align=1)
-            else:
-                call(builder, "masked.store", ir.VoidType(), run, address, INTEGER(1), mask)
+        def write(start: int, size: int, mask: ir.Value | None) -> None:
+            order = [i % n * LANES + i // n for i in range(start, start + size)]
+            (self + start).write(Lanes(builder, _gather(builder, parts, order)), mask)
 
         self._by_register(n, count, write)
 
     def load_masked(self, mask: Index) -> Lanes:
         """`LANES` numbers: zero, and not read, where the mask's bit is. Slow without AVX-512."""
-        builder, kind = self.builder, ir.VectorType(self.element, LANES)
-        x = call(builder, "masked.load", kind, self.address, INTEGER(1), _bits(mask), kind(None))
+        _require(self.dtype, torch.float32, torch.bfloat16)
+        builder, x = self.builder, self.read(LANES, _bits(mask)).value
         if self.halves:
             x = builder.bitcast(builder.shl(builder.zext(x, BITS), BITS(16)), VECTOR)
         return Lanes(builder, x)
 
     def store_masked(self, x: Lanes, mask: Index) -> None:
+        _require(self.dtype, torch.float32, torch.bfloat16)
         run = _rounded(self.builder, x.value) if self.halves else x.value
-        call(
-            self.builder, "masked.store", ir.VoidType(), run, self.address, INTEGER(1), _bits(mask)
-        )
+        self.write(Lanes(self.builder, run), _bits(mask))
 
     def copy(self, source: "Array", size: Index) -> None:
         """Take `size` numbers from an array of the same type, elsewhere in memory."""
+        _require(source.dtype, self.dtype)
         arguments = self.address, source.address, (size * self.dtype.itemsize).value, BIT(0)
         call(self.builder, "memcpy", ir.VoidType(), *arguments)
 
@@ -124,21 +151,20 @@ class Array:
         call(self.builder, "memset", ir.VoidType(), *arguments)
 
     def _by_register(self, blades: int, count: Index | None, access: Callable) -> list[Any]:
-        """access(start, type, mask) for each register. Only a last, short run needs masks."""
+        """access(start, size, mask) for each register. Only a last, short run needs masks."""
+        _require(self.dtype, torch.float32, torch.bfloat16)
         builder, size = self.builder, blades * LANES
         runs = [range(size)[start:][: self.register] for start in range(0, size, self.register)]
-        kinds = [(run, ir.VectorType(self.element, len(run))) for run in runs]
         if count is None:
-            return [access(run[0], kind, None) for run, kind in kinds]
+            return [access(run[0], len(run), None) for run in runs]
         fills = builder.icmp_signed(">=", count.value, WORD(LANES))
         with builder.if_else(fills, likely=True) as (full, short):
             with full:
                 whole, whole_from = self._by_register(blades, None, access), builder.block
             with short:
-                masks = [below([i // blades for i in run], count) for run in runs]
                 parts = [
-                    access(run[0], kind, mask)
-                    for (run, kind), mask in zip(kinds, masks, strict=True)
+                    access(run[0], len(run), below([i // blades for i in run], count))
+                    for run in runs
                 ]
                 parts_from = builder.block
         results = [builder.phi(x.type) for x in whole if x is not None]
@@ -151,6 +177,30 @@ class Array:
         if x.type.count == self.register:
             return x
         return shuffle(self.builder, x, x.type(ir.Undefined), range(self.register))
+
+
+def vector(dtype: torch.dtype, lanes: int) -> ir.VectorType:
+    return ir.VectorType(_ELEMENTS[dtype], lanes)
+
+
+def on_stack(builder: ir.IRBuilder, size: int) -> Index:
+    """The address of so many bytes on the thread's stack."""
+    with builder.goto_entry_block():
+        place = builder.alloca(ir.ArrayType(ir.IntType(8), size))
+    place.align = BYTES
+    return Index(builder, builder.ptrtoint(place, WORD))
+
+
+def prefetch(address: Index) -> None:
+    """Ask for a line that will soon be needed. Any address is safe."""
+    pointer, options = address.builder.inttoptr(address.value, POINTER), map(INTEGER, (0, 2, 1))
+    call(address.builder, "prefetch", ir.VoidType(), pointer, *options)
+
+
+def _require(dtype: torch.dtype, *allowed: torch.dtype) -> None:
+    """A layer may have been converted since its forward pass, or a hook may have converted it."""
+    if dtype not in allowed:
+        raise RuntimeError(f"a compiled loop expected {allowed[0]}, but found {dtype}")
 
 
 def _bits(mask: Index) -> ir.Value:
@@ -172,7 +222,7 @@ def _gather(builder: ir.IRBuilder, parts: list[ir.Value], order: Sequence[int]) 
 def _rounded(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """The bits of the nearest bfloat16, with ties to even."""
     halves = ir.VectorType(_HALF, LANES)
-    if "+avx512bf16" in features():
+    if has("avx512bf16"):
         return builder.bitcast(builder.fptrunc(x, ir.VectorType(_BFloat(), LANES)), halves)
     bits = builder.bitcast(x, BITS)
     odd = builder.and_(builder.lshr(bits, BITS(16)), BITS(1))

@@ -1,16 +1,18 @@
 """The statements of a loop under construction: integers, `for` and sums.
 
 A loop is a Python function that runs once, on these stand-ins, and so writes LLVM instructions.
-Python's own loops and lists unroll. Numbers are `Lanes` of float32, one feature to a lane.
+Python's own loops and lists unroll. Numbers are `Lanes`, of float32 unless it is said otherwise.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir  # type: ignore[import-untyped]
 
-from zoo.layers.fused.dispatch import LANES
-from zoo.layers.vectorised.lanes import Lanes
+from zoo.loops.lanes import Lanes
+
+#: The bytes in a vector, and its float32 numbers. LLVM splits it where the registers are narrower.
+BYTES, LANES = 64, 16
 
 WORD, FLOAT, INTEGER, BIT = ir.IntType(64), ir.FloatType(), ir.IntType(32), ir.IntType(1)
 POINTER, VECTOR = ir.PointerType(), ir.VectorType(FLOAT, LANES)
@@ -55,21 +57,36 @@ class Index:
         return Lanes(self.builder, splat(self.builder, self.builder.sitofp(self.value, FLOAT)))
 
 
-class Sums:
-    """Running sums, in registers. They are zero each time the loop passes where they were made."""
+Size = TypeVar("Size", int, Index)
 
-    def __init__(self, builder: ir.IRBuilder, size: int) -> None:
+
+class Total:
+    """A running sum, in a register. It is zero each time the loop passes where it was made."""
+
+    def __init__(self, builder: ir.IRBuilder, kind: ir.VectorType = VECTOR) -> None:
         with builder.goto_entry_block():
-            self.builder, self.places = builder, [builder.alloca(VECTOR) for _ in range(size)]
-        for place in self.places:
-            builder.store(VECTOR(None), place)
+            self.builder, self.place = builder, builder.alloca(kind)
+        builder.store(kind(None), self.place)
+
+    def add(self, term: Lanes) -> None:
+        self.builder.store((self.value() + term).value, self.place)
+
+    def value(self) -> Lanes:
+        return Lanes(self.builder, self.builder.load(self.place))
+
+
+class Sums:
+    """Several `Total`s."""
+
+    def __init__(self, builder: ir.IRBuilder, size: int, kind: ir.VectorType = VECTOR) -> None:
+        self.parts = [Total(builder, kind) for _ in range(size)]
 
     def add(self, terms: Sequence[Lanes]) -> None:
-        for place, old, term in zip(self.places, self.values(), terms, strict=True):
-            self.builder.store((old + term).value, place)
+        for part, term in zip(self.parts, terms, strict=True):
+            part.add(term)
 
     def values(self) -> list[Lanes]:
-        return [Lanes(self.builder, self.builder.load(place)) for place in self.places]
+        return [part.value() for part in self.parts]
 
     def totals(self) -> list[Lanes]:
         """The sums over the lanes too, in every lane."""
@@ -97,6 +114,17 @@ def steps(start: Index | int, stop: Index, step: Index | int = 1) -> Iterator[In
     builder.position_at_end(after)
 
 
+def pieces(total: Size, size: int) -> Size:
+    """How many pieces of `size` hold `total`."""
+    return (total + (size - 1)) // size
+
+
+def if_less(a: Index, b: Index | int, then: Index | int, otherwise: Index | int) -> Index:
+    """`then` if a < b, else `otherwise`."""
+    less = a.builder.icmp_signed("<", a.value, word(b))
+    return Index(a.builder, a.builder.select(less, word(then), word(otherwise)))
+
+
 def dot(left: Sequence[Any], right: Sequence[Any]) -> Any:
     """Σ left · right, without the terms that are known to be zero."""
     terms = [a * b for a, b in zip(left, right, strict=True) if a != 0 and b != 0]
@@ -119,12 +147,6 @@ def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
             shuffle(builder, *pair, zipped[k : k + LANES]) for pair in pairs for k in (0, LANES)
         ]
     return [Lanes(builder, value) for value in values]
-
-
-def clamped(x: Lanes, relation: str, bound: float) -> Lanes:
-    """`bound` where x < or > it, as `relation` says, else `x`. NaN stays."""
-    beyond = x.builder.fcmp_ordered(relation, x.value, VECTOR(float(bound)))
-    return Lanes(x.builder, x.builder.select(beyond, VECTOR(float(bound)), x.value))
 
 
 def constant(builder: ir.IRBuilder, x: Lanes | float) -> Lanes:
@@ -150,7 +172,7 @@ def splat(builder: ir.IRBuilder, x: ir.Value, size: int = LANES) -> ir.Value:
 
 
 def below(numbers: Sequence[int], count: Index) -> ir.Value:
-    """A mask: which of the `numbers`, all under `LANES`, are less than `count`."""
+    """A mask: which of the `numbers`, all under `LANES`, are less than `count` (≥ −128)."""
     builder = count.builder
     limit = splat(builder, builder.trunc(count.at_most(LANES).value, ir.IntType(8)), len(numbers))
     return builder.icmp_signed("<", limit.type(list(numbers)), limit)

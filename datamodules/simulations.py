@@ -36,6 +36,14 @@ def task_of(fields: Fields, history: int | None, horizon: int, upscale: int) -> 
     return Task(fields, history, horizon, upscale)
 
 
+def trained_frames(task: Task, training_rollout: int) -> int:
+    """The frames that follow the history in a training window."""
+    require_range("training_rollout", training_rollout, 1, 1024)
+    if training_rollout > 1 and not task.steps_in_time:
+        raise InputError(f"training_rollout applies to time stepping, not to {task.name}")
+    return task.horizon * training_rollout
+
+
 class Simulations(lightning.LightningDataModule):
     """Windows of a store for training, and whole trajectories for validation and testing.
 
@@ -121,10 +129,7 @@ class Simulations(lightning.LightningDataModule):
         self.fields = self.store.fields
         self.task = task_of(self.fields, history, horizon, upscale)
         self.history, self.horizon = self.task.history, horizon
-        require_range("training_rollout", training_rollout, 1, 1024)
-        if training_rollout > 1 and not self.task.steps_in_time:
-            raise InputError(f"training_rollout applies to time stepping, not to {self.task.name}")
-        self.trained_frames = horizon * training_rollout
+        self.trained_frames = trained_frames(self.task, training_rollout)
         self.batch_size = batch_size
         self.seed = seed
         self.memory = None if memory_gb is None else int(memory_gb * 1e9)
@@ -254,13 +259,17 @@ class Simulations(lightning.LightningDataModule):
                     f"piece_frames cuts one long simulation, which {store.name} is not"
                 )
             return
-        frames = store.layout.piece_frames or splits.piece_frames(store.frames, window)
+        # As far as they can, runs with any `training_rollout` are tested on the same pieces.
+        frames = splits.piece_frames(store.frames, self.history + self.horizon)
+        if frames < window:
+            frames = splits.piece_frames(store.frames, window)
+        frames = store.layout.piece_frames or frames
         if frames < window or store.frames < FEWEST * frames:
             raise InputError(
                 f"{store.name} is one simulation of {store.frames} frames, too few for training, "
                 f"validation and testing to have a piece of {max(frames, window)} each"
                 if not 0 < (store.layout.piece_frames or 0) < window
-                else f"piece_frames must be at least history + horizon, which is {window}"
+                else f"piece_frames must be at least {window}, the frames of a training window"
             )
         store.cut(frames)
 

@@ -15,6 +15,9 @@ from datamodules.store import Block, Store
 from zoo.normalisation import Moments, Normalisation
 
 READ_BYTES = 16 * 2**20
+STILL = 1e-3
+"""The change of a variable that has none, over its scale. At 0 no fine-tuning could move it."""
+
 MOST_HOST_BYTES = 4 * 2**30
 """A job's memory limit is invisible to psutil, so the host's share has a ceiling."""
 
@@ -114,8 +117,8 @@ class Subset:
         for block in self._scan():
             change = block.frames.cpu().diff(dim=1).flatten(0, 1)
             moments.add(torch.cat([change, -change]))
-        found, most = moments.normalisation().scale, self.summary.normalisation.scale
-        return {name: min(scale, most[name]) for name, scale in found.items()}
+        found, most = moments.normalisation(0).scale, self.summary.normalisation.scale
+        return {name: min(scale, most[name]) or STILL * most[name] for name, scale in found.items()}
 
     @property
     def longest(self) -> int:

@@ -80,10 +80,14 @@ ON_STORE = Kind(FieldLearning, Simulations, 2000, ("32-true", "bf16-mixed", "16-
 ON_PROBLEM = Kind(PhysicsInformed, Collocation, 300, ("64-true", "32-true"))
 
 
+def init_args(config: Mapping[str, Any], section: str) -> dict[str, Any]:
+    """A section's own mapping of arguments; an empty one if a partial config has none."""
+    content = as_mapping(config.get(section, {}), section)
+    return as_mapping(content.get("init_args", {}), f"{section}.init_args")
+
+
 def kind_of(config: Mapping[str, Any]) -> Kind:
-    section = as_mapping(config.get("data", {}), "data")
-    stated = as_mapping(section.get("init_args", {}), "data.init_args")
-    return ON_PROBLEM if "problem" in stated else ON_STORE
+    return ON_PROBLEM if "problem" in init_args(config, "data") else ON_STORE
 
 
 def data_section(**arguments: Any) -> Config:
@@ -105,7 +109,7 @@ def parse_config(content: Mapping[str, Any]) -> Config:
         stored = checkpoint.read_description(network.checkpoint)
         window = {key: stored[key] for key in ("history", "horizon", "upscale") if key in stored}
         config = merged(data_section(**window), config)
-    if kind is ON_STORE and "store" not in config["data"]["init_args"]:
+    if kind is ON_STORE and "store" not in init_args(config, "data"):
         raise InputError("no data is named: give --data STORE, or --problem NAME for a PDE")
     given = list(config.get("trainer", {}))
     with parser_errors("config"):
@@ -114,7 +118,7 @@ def parse_config(content: Mapping[str, Any]) -> Config:
     trainer = _trainer_section({key: config["trainer"][key] for key in given}, kind)
     Tracking(**config["wandb"])
     require_range("seed_everything", config["seed_everything"], 0, 2**32 - 1)
-    data = config["data"]["init_args"]
+    data = init_args(config, "data")
     for key in ("store", "test_store", "extra_inputs", "observations"):
         if isinstance(data.get(key), str) and "://" not in data[key]:
             data[key] = str(Path(data[key]).expanduser().absolute())
@@ -162,12 +166,12 @@ def best_precision(accelerator: str = "auto") -> str:
 
 def build_data(config: Config) -> Any:
     chosen = import_class(config["data"]["class_path"], kind_of(config).data)
-    return chosen(**config["data"]["init_args"], seed=config["seed_everything"])
+    return chosen(**init_args(config, "data"), seed=config["seed_everything"])
 
 
 def build_module(config: Config, model: Any) -> Any:
     chosen = import_class(config["model"]["class_path"], kind_of(config).model)
-    return chosen(model, **config["model"]["init_args"])
+    return chosen(model, **init_args(config, "model"))
 
 
 def check_module(config: Config, subject: Any) -> None:
@@ -234,7 +238,7 @@ def _require_known(config: Config, kind: Kind) -> None:
     for section in CLASSES:
         parent = getattr(kind, section)
         require_keys(as_mapping(config[section], section), ("class_path", "init_args"), section)
-        arguments = as_mapping(config[section]["init_args"], f"{section}.init_args")
+        arguments = init_args(config, section)
         known = keywords(import_class(config[section]["class_path"], parent)) or arguments
         require_keys(arguments, [key for key in known if key not in DECIDED], section)
 

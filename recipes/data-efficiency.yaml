@@ -18,7 +18,8 @@ scales:
     seeds: [0, 1, 2]
     learning_rates: [1e-2]
     networks:
-      fno: {init_args: {depth: 2}}
+      fno: &quick-fno {init_args: {depth: 2}}
+      gca-fno: *quick-fno
       resnet: &quick-resnet {init_args: {blocks: 2}}
       gca-resnet: *quick-resnet
     base:

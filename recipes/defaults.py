@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+from datamodules.generation import Generator
 from datamodules.simulations import Simulations
 from recipes.config import Config
 from recipes.networks import starter
+from zoo.errors import InputError
 from zoo.layout import Layout
 
 TUNED_SIDE = 48
@@ -43,5 +45,16 @@ def winning_network(name: str, data: Simulations) -> dict[str, Any]:
 
 
 def winning_methods(data: Simulations) -> dict[str, Any]:
-    whole = data.store.generator if data.store.layout == Layout() else None
-    return {"optimiser": "muon"} | SYMMETRIES.get((whole or {}).get("dataset", ""), {})
+    made = data.store.generator or {}
+    symmetries = SYMMETRIES.get(made.get("dataset", ""), {})
+    return {"optimiser": "muon"} | (symmetries if symmetries and _is_whole(data, made) else {})
+
+
+def _is_whole(data: Simulations, made: dict[str, Any]) -> bool:
+    """xarray keeps a store's attributes on any part of it, such as one hemisphere."""
+    try:
+        whole = Generator(made["dataset"], **made["settings"]).solver.fields
+    except InputError:  # Another version made it.
+        return False
+    same = set(data.fields.variables) == set(whole.variables) and data.fields.shape == whole.shape
+    return same and data.store.layout == Layout()

@@ -7,6 +7,7 @@ import time
 import torch
 
 from datamodules.devices import count_gpus
+from recipes.config import init_args
 from recipes.listings import Listing
 from recipes.run import count_steps
 from recipes.run_folder import hardware
@@ -37,13 +38,15 @@ def show_estimate(runner: Runner) -> None:
         trainer, (batches, batch_size) = source.base["trainer"], source.batches(point.size)
         steps = count_steps(trainer, batches)
         speed = EFFICIENCY * convolution_speed(bfloat16="bf16" in str(trainer["precision"]))
-        batch_size *= trainer.get("accumulate_grad_batches", 1)
-        if source.base["data"]["init_args"].get("extra_inputs"):  # They are a second batch.
-            batch_size *= 2
-        cost = steps * (STEP_SECONDS + BACKWARD * flops * batch_size / speed)
+        data = init_args(source.base, "data")
+        calls = batch_size * trainer.get("accumulate_grad_batches", 1)
+        calls *= data.get("training_rollout", 1)
+        if data.get("extra_inputs"):  # They are a second batch.
+            calls *= 2
+        cost = steps * (STEP_SECONDS + BACKWARD * flops * calls / speed)
         seconds, disk = seconds + cost, disk + 4 * COPIES_OF_WEIGHTS * parameters
         rates = plan.learning_rates(point.model)
-        fixed = rates[0] if rates else source.base["model"]["init_args"]["learning_rate"]
+        fixed = rates[0] if rates else init_args(source.base, "model")["learning_rate"]
         rate = rate or ("best" if plan.searches(point.model) else f"{fixed:g}")
         numbers = (f"{value:,.0f}" for value in (parameters, flops / 1e6, steps))
         shown = duration(cost) if point.size else "?"

@@ -19,7 +19,7 @@ from lit_modules.baselines import baselines
 from lit_modules.equations import pde_loss
 from lit_modules.scoring import Forecaster, given
 from lit_modules.spectra import spectra
-from recipes.config import Config, build_module
+from recipes.config import Config, build_module, init_args
 from recipes.maps import rollout_images
 from recipes.networks import Sizer
 from recipes.run import Run, digest
@@ -54,7 +54,7 @@ class FieldRun(Run):
 
     def task_facts(self) -> dict[str, Any]:
         data, task = self.data, self.data.task
-        rollout = self._rollout_steps(self.config["model"]["init_args"]["rollout_steps"])
+        rollout = self._rollout_steps(init_args(self.config, "model")["rollout_steps"])
         window = [task.history, task.horizon, rollout] if task.steps_in_time else [task.upscale]
         scored: list[Any] = [self.digests["validation"], self.digests["test"]]
         folded = {} if data.fold is None else {"fold": data.fold}
@@ -62,7 +62,7 @@ class FieldRun(Run):
             tests = data.subsets["test"]
             apart = self.digests["test"] if tests.store is not data.store else len(tests)
             scored = [data.first_fold.summary.digests, len(data.store), apart]
-            window[2:] = [self.config["model"]["init_args"]["rollout_steps"]] * task.steps_in_time
+            window[2:] = [init_args(self.config, "model")["rollout_steps"]] * task.steps_in_time
         return folded | {
             "task": task.name,
             "problem": (data.store.generator or {}).get("dataset", ""),
@@ -128,7 +128,7 @@ class FieldRun(Run):
 
     def _model(self) -> GridModel:
         """New, or a checkpoint's weights and normalisation on this grid."""
-        data, options = self.data, self.config["model"]["init_args"]
+        data, options = self.data, init_args(self.config, "model")
         arguments: dict[str, Any] = self.network.init_args | self.network.methods
         if self.network.checkpoint is None:
             scale = None

@@ -17,7 +17,7 @@ from datamodules.devices import best_device, keep_freed_memory
 from datamodules.workers import Send
 from lit_modules import FieldLearning
 from lit_modules.compilation import Compiled, can_compile, choose_mode
-from recipes.config import Config, build_trainer
+from recipes.config import Config, build_trainer, init_args
 from recipes.journal import History, Journal
 from recipes.ranks import lacks_ranks, run_ranks
 from recipes.resume import CheckedIO
@@ -133,7 +133,7 @@ def _tracked(run: Run, folder: RunFolder) -> Any:
     settings = {
         "network": json.dumps(run.config["network"]),
         "history": getattr(run.data, "history", None),
-        "weight_decay": run.config["model"]["init_args"].get("weight_decay"),
+        "weight_decay": init_args(run.config, "model").get("weight_decay"),
         "fingerprint": run.fingerprint,
     }
     return tracked(

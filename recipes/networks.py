@@ -9,7 +9,7 @@ from torch import nn
 
 import zoo
 from recipes.options import as_mapping, import_class, keywords, require_keys
-from zoo import budget, checkpoint, registry
+from zoo import budget, checkpoint, registry, remote
 from zoo.errors import InputError, unknown
 from zoo.task import METHODS, Task
 from zoo.wrapper import Architecture, build_network
@@ -89,7 +89,7 @@ def starter(name: str) -> dict[str, Any]:
     try:
         return {"checkpoint": checkpoint.portable_name(name)}
     except InputError:
-        if "/" in name:
+        if "/" in name or remote.is_address(name):
             raise
         architecture(name, also=zoo.list_checkpoints())
         return {"class_path": name}
@@ -107,9 +107,13 @@ def architecture(class_path: str | None, *, also: list[str] | None = None) -> Ar
 
 @dataclass
 class Sizer:
-    """Sizes networks for one `subject`: a task on a grid, or a `Collocation`."""
+    """Sizes networks for one `subject`: a task on a grid, or a `Collocation`.
+
+    It refuses a size that no width comes within `tolerance` of.
+    """
 
     subject: Any
+    tolerance: float = budget.TOLERANCE
 
     def build(self, network: Network, **changes: Any) -> nn.Module:
         kind = architecture(network.class_path)
@@ -164,6 +168,7 @@ class Sizer:
             lambda width: self.build(network, width=allowed(width)),
             lambda module: self.measure(module, network, by),
             target,
+            self.tolerance,
         )
         return replace(network, init_args=network.init_args | {"width": allowed(width)})
 

@@ -1,18 +1,18 @@
 """Expanding a recipe into the configs of its runs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from datamodules.generation import Generator
-from recipes.config import Config, build_trainer, check_module
+from recipes.config import ON_PROBLEM, Config, build_trainer, check_module, init_args, kind_of
 from recipes.networks import Network
 from recipes.options import as_mapping, merged
 from recipes.recipe import Recipe
 from recipes.run import Run, digest, essentials, own_code
 from recipes.sources import ProblemSource, Source, StoreSource
-from recipes.tailoring import tailored
+from recipes.tailoring import SIZE_TOLERANCE, tailored
 from zoo import registry
 from zoo.errors import InputError, unknown
 
@@ -76,7 +76,7 @@ class Plan:
         """The model's own, or else the recipe's; none if a config below the base sets one."""
         entry = self._entry(model)
         for config in (entry.get("base", {}), self.overrides):
-            if "learning_rate" in config.get("model", {}).get("init_args", {}):
+            if "learning_rate" in init_args(config, "model"):
                 return []
         return sorted(set(entry.get("learning_rates", self.recipe.learning_rates)))
 
@@ -112,7 +112,7 @@ class Plan:
         """What the model's rows are grouped by: the data's name, and the model's own settings."""
         source, entry = self.sources[model], self._entry(model)
         if isinstance(source, ProblemSource):
-            stated = source.base["data"]["init_args"]
+            stated = init_args(source.base, "data")
             name, own = stated["problem"], dict(stated["settings"] or {})
         elif source.generator:
             name, own = source.generator.description["dataset"], dict(entry.get("dataset", {}))
@@ -163,15 +163,13 @@ class Plan:
         base = self._base(model)
         if base.get("network"):
             raise InputError("a recipe describes its networks under `networks`, not in `base`")
-        section = as_mapping(base.get("data", {}), "base.data")
-        stated = as_mapping(section.get("init_args", {}), "base.data.init_args")
         dataset, problem = (self._named(model, key) for key in ("dataset", "problem"))
         precision = {"trainer": {"precision": self.precision}}
         key = digest([base, dataset, problem, self.sizes(model)])
         if key not in self._shared:
             self._shared[key] = (
                 ProblemSource(base, problem)
-                if problem or "problem" in stated
+                if problem or kind_of(base) is ON_PROBLEM
                 else StoreSource(
                     merged(precision, base), dataset, self.sizes(model), folds=self.recipe.folds
                 )
@@ -188,6 +186,8 @@ class Plan:
         if model in through:
             raise InputError(f"{' is like '.join([*through, model])}: give one of them a width")
         sizer, entry = self._source(model).sizer, self._entry(model)
+        if self.recipe.tailor:
+            sizer = replace(sizer, tolerance=SIZE_TOLERANCE)
         like = entry.get("like", self.recipe.like)
         entry = {key: value for key, value in entry.items() if key not in OWN}
         entry.setdefault("class_path", None if entry.get("checkpoint") else model)
@@ -203,4 +203,4 @@ class Plan:
 
 
 def _store(config: Config) -> str | None:
-    return config.get("data", {}).get("init_args", {}).get("store")
+    return init_args(config, "data").get("store")

@@ -6,7 +6,7 @@ from typing import Any
 
 import zoo
 from recipes.cards import card_text
-from recipes.config import Config, build_data
+from recipes.config import Config, build_data, init_args
 from recipes.evaluation import evaluate, evaluate_solution
 from recipes.options import read_yaml
 from recipes.run_folder import dump_config
@@ -42,7 +42,7 @@ def _halve(model: Any, config: Config, run: Path) -> None:
     for tensor in model.network.state_dict().values():
         tensor.copy_(tensor.half() if tensor.is_floating_point() else tensor)
     scores = evaluate(model, data.store)
-    store = config["data"]["init_args"]["store"] = f"{made['dataset']}.zarr"
+    store = init_args(config, "data")["store"] = f"{made['dataset']}.zarr"
     options = {"samples": len(data.store), "seed": made["seed"]} | made["settings"]
     flags = " ".join(f"--{name} {value}" for name, value in options.items())
     model.card["baselines"] = scores.pop("baselines")

@@ -15,7 +15,7 @@ from lightning import Trainer
 from torch import nn
 
 import zoo
-from recipes.config import Config
+from recipes.config import Config, init_args
 from recipes.networks import Network, Sizer, architecture
 from recipes.options import import_class
 from recipes.results import BASELINES
@@ -50,7 +50,7 @@ def essentials(config: Config) -> Config:
     config = json.loads(json.dumps(config, default=str))
     config.pop("wandb", None)
     for name in DIGESTED:
-        config.get("data", {}).get("init_args", {}).pop(name, None)
+        init_args(config, "data").pop(name, None)
     for name in PLACEMENT:
         config.get("trainer", {}).pop(name, None)
     return config
@@ -129,7 +129,7 @@ class Run(ABC):
             "width": self.network.init_args.get("width"),
             "steps": self.steps,
             "protocol": "equal epochs" if "max_epochs" in trainer else "equal steps",
-            "learning_rate": self.config["model"]["init_args"]["learning_rate"],
+            "learning_rate": init_args(self.config, "model")["learning_rate"],
             "precision": str(trainer["precision"]),
             "code": digest(self.settings["code"]) if self.settings["code"] else "",
         } | self.task_facts()

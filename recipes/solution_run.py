@@ -10,7 +10,7 @@ import zoo
 from datamodules.collocation import Collocation
 from datamodules.problems.terms import OBSERVED
 from recipes import maps, results
-from recipes.config import Config, build_module
+from recipes.config import Config, build_module, init_args
 from recipes.networks import Sizer
 from recipes.run import Run, digest
 from recipes.run_folder import RunFolder
@@ -37,12 +37,12 @@ class SolutionRun(Run):
         return [self.data.identity()]
 
     def task_facts(self) -> dict[str, Any]:
-        stated, identity = self.config["data"]["init_args"], self.data.identity()
+        stated, identity = init_args(self.config, "data"), self.data.identity()
         problem = [stated["problem"], stated["settings"] or {}, identity.get("problem")]
         return {
             "task": results.SOLUTION,
             "problem": stated["problem"],
-            "optimiser": self.config["model"]["init_args"]["optimiser"],
+            "optimiser": init_args(self.config, "model")["optimiser"],
             "batch_size": sum(self.data.counts.values()),
             "benchmark": digest(problem),
             "training_data": digest(identity),
@@ -76,7 +76,7 @@ class SolutionRun(Run):
         return {"row": row, "baselines": {}, "figures": list(figures)}
 
     def keep(self, module: Any, folder: RunFolder, card: dict[str, Any]) -> dict[str, np.ndarray]:
-        module.solution.card |= card | {"data": self.config["data"]["init_args"]}
+        module.solution.card |= card | {"data": init_args(self.config, "data")}
         zoo.save(module.solution, folder.path, overwrite=True)
         picture = self.data.picture(module.solution)
         folder.write_picture(picture)

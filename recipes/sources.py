@@ -6,10 +6,10 @@ from typing import Any
 
 from datamodules.collocation import Collocation
 from datamodules.generation import Generator
-from datamodules.simulations import Simulations, task_of
+from datamodules.simulations import Simulations, task_of, trained_frames
 from datamodules.splits import samples_needed
 from datamodules.store import require_frames
-from recipes.config import Config, build_data, data_section, parse_config
+from recipes.config import Config, build_data, data_section, init_args, parse_config
 from recipes.field_run import FieldRun
 from recipes.networks import Sizer
 from recipes.options import merged
@@ -51,7 +51,7 @@ class StoreSource:
         if not sizes:
             raise InputError("the recipe lists no sizes")
         self.generator: Generator | None = None
-        self.store = base.get("data", {}).get("init_args", {}).get("store")
+        self.store = init_args(base, "data").get("store")
         if self.store is None:
             settings = dict(dataset)
             if "name" not in settings:
@@ -59,7 +59,7 @@ class StoreSource:
             self.generator = Generator(str(settings.pop("name")), **settings)
             self.store = self.generator.cached_path
         self.base = parse_config(merged(base, data_section(store=str(self.store))))
-        data = self.base["data"]["init_args"]
+        data = init_args(self.base, "data")
         require_range("batch_size", data["batch_size"], 1)
         if data["train_size"] is not None:
             raise InputError("a recipe sets train_size itself: give --sizes")
@@ -76,7 +76,8 @@ class StoreSource:
             fields, self.frames = whole.fields, whole.store.frames
             self._fit_to(whole, sizes[-1])
         self.task = task_of(fields, data["history"], data["horizon"], data["upscale"])
-        require_frames("the data", self.frames, self.task.history, self.task.horizon)
+        self.trained_frames = trained_frames(self.task, data["training_rollout"])
+        require_frames("the data", self.frames, self.task.history, self.trained_frames)
         self.sizer = Sizer(self.task)
         self.data = functools.cache(self._data)
 
@@ -86,18 +87,18 @@ class StoreSource:
 
     def run(self, config: Config) -> Run:
         """Runs on one subset share their DataModule, which reads it once to fingerprint it."""
-        size, seed = config["data"]["init_args"]["train_size"], config["seed_everything"]
+        size, seed = init_args(config, "data")["train_size"], config["seed_everything"]
         return make_run(config, self.data(size, seed * self.folds))
 
     def batches(self, size: int) -> tuple[int, int]:
         """About how many there are in an epoch, and their size."""
-        windows = self.frames - self.task.history - self.task.horizon + 1
-        batch_size = self.base["data"]["init_args"]["batch_size"]
+        windows = self.frames - self.task.history - self.trained_frames + 1
+        batch_size = init_args(self.base, "data")["batch_size"]
         return -(-size * windows // batch_size), batch_size
 
     def samples(self, size: int) -> int:
         """How many the generated store needs."""
-        data = self.base["data"]["init_args"]
+        data = init_args(self.base, "data")
         extra = data["extra_inputs"] if isinstance(data["extra_inputs"], int) else 0
         return samples_needed(
             train=size + extra, validation=data["validation_size"], test=data["test_size"]
@@ -117,7 +118,7 @@ class StoreSource:
 
     def _fit_to(self, whole: Simulations, size: int) -> None:
         """Hold out no more than the user's store has."""
-        data = self.base["data"]["init_args"]
+        data = init_args(self.base, "data")
         store, splits = whole.store, whole.splits
         self.largest = len(splits["train"])
         if size > self.largest:
@@ -138,7 +139,7 @@ class ProblemSource:
     def __init__(self, base: Config, problem: dict[str, Any]) -> None:
         settings = dict(problem)
         name = settings.pop("name", None)
-        own = base.get("data", {}).get("init_args", {})
+        own = init_args(base, "data")
         if own.get("store"):
             raise InputError("this recipe solves a problem, and takes no --data")
         # A recipe's settings are for its own problem, and not for one that takes its place.
@@ -158,7 +159,7 @@ class ProblemSource:
 
     def trains_on(self, size: int, seed: int, training_data: str) -> bool:
         """Simulated observations differ by the seed, and a recipe's settings already fix them."""
-        observations = self.base["data"]["init_args"]["observations"]
+        observations = init_args(self.base, "data")["observations"]
         return not isinstance(observations, str | Path) or (
             digest(self.data.identity()) == training_data
         )

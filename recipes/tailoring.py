@@ -9,7 +9,7 @@ import numpy as np
 from datamodules.layout import summary
 from datamodules.simulations import HISTORY, Simulations
 from datamodules.store import Store
-from recipes.config import Config, data_section, parse_config
+from recipes.config import Config, data_section, init_args, parse_config
 from recipes.defaults import steps_on_a_grid, winning_methods, winning_network
 from recipes.networks import STARTERS
 from recipes.options import merged, typed
@@ -24,6 +24,9 @@ FEW = 100
 """With fewer simulations than this, which of them are held out matters as much as the seed."""
 
 FEWEST_STEPS, FEWEST_HELD_OUT = 20, 2
+
+SIZE_TOLERANCE = 0.25
+"""A store can leave a network so narrow, as an FNO on three axes, that its sizes lie far apart."""
 
 
 @dataclass
@@ -66,18 +69,19 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
     """
     tailor = typed(Tailor, recipe.tailor, "tailor")
     stated = merged(recipe.base, overrides)
-    if not stated.get("data", {}).get("init_args", {}).get("store"):
+    if not init_args(stated, "data").get("store"):
         raise InputError(
             "this recipe compares models on your own simulations: give --data STORE, a Zarr "
             "store written by xarray or by `fieldzoo import`"
         )
     config = parse_config(stated)
-    options = config["data"]["init_args"]
+    options = init_args(config, "data")
     layout = Layout(**{name: options.get(name) for name in Layout.__annotations__})
     store = Store(options["store"], layout=layout)
     chosen: dict[str, Any] = {}
     if options["history"] is None and not store.fields.steady and options["upscale"] == 1:
-        room = store.frames // (3 if len(store) == 1 else 1) - options["horizon"]
+        predicted = options["horizon"] * options["training_rollout"]
+        room = store.frames // (3 if len(store) == 1 else 1) - predicted
         chosen["history"] = HISTORY if room > HISTORY else 1
     data = survey(merged(config, data_section(**chosen)))
     folds = len(store) < FEW and not data.store.in_pieces
@@ -99,7 +103,7 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
     models = recipe.models or allowed[: tailor.model_count]
     known = registry.list_models("convolutional", "operators")
     networks = {
-        model: merged(_network(model, tailor, data), recipe.networks.get(model, {}))
+        model: _network(model, recipe.networks.get(model, {}), tailor, data)
         for model in [*tailor.models, *known, *recipe.networks]
     }
     recipe = replace(
@@ -123,15 +127,23 @@ def _suits(model: str, task: Task) -> bool:
     return model != "srresnet" or task.upscale > 1
 
 
-def _network(model: str, tailor: Tailor, data: Simulations) -> dict[str, Any]:
-    shape, stepping = data.fields.shape, steps_on_a_grid(data)
-    network = winning_network(model, data) if stepping else {}
-    if model.endswith("unet") and not stepping:
-        network = {"init_args": STARTERS["unet"]}
-    if model != "fno":
-        return network
-    modes = tailor.modes[len(shape) - 1]
-    return network | {"init_args": {"modes": [max(1, min(modes, size // 2)) for size in shape]}}
+def _network(
+    model: str, entry: dict[str, Any], tailor: Tailor, data: Simulations
+) -> dict[str, Any]:
+    """A recipe's entry over what its architecture gets. A checkpoint or a user's class is left."""
+    name = entry.get("class_path") or model
+    if entry.get("checkpoint") or name not in registry.list_models():
+        return entry
+    shape, twin = data.fields.shape, registry.real_twin(name) or name
+    network: dict[str, Any] = {}
+    if steps_on_a_grid(data):
+        network = winning_network(name, data)
+    elif twin in ("unet", "ufno"):
+        network = {"init_args": STARTERS[twin]}
+    if twin in ("fno", "ufno"):
+        modes = [max(1, min(tailor.modes[len(shape) - 1], size // 2)) for size in shape]
+        network = merged(network, {"init_args": {"modes": modes}})
+    return merged(network, entry)
 
 
 def _sizes(data: Simulations, tailor: Tailor) -> list[int]:

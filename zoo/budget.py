@@ -47,12 +47,15 @@ def count_flops(network: nn.Module, in_channels: int, grid: Sequence[int]) -> in
 
 
 def match_width(
-    build: Callable[[float], nn.Module], measure: Callable[[nn.Module], int], target: int
+    build: Callable[[float], nn.Module],
+    measure: Callable[[nn.Module], int],
+    target: int,
+    tolerance: float = TOLERANCE,
 ) -> float:
     """The width at which `measure(build(width))` comes nearest to `target`; the roundest of equals.
 
     The size must grow with the width, give or take rounding. Networks are built on the meta
-    device, so that they take no memory. Raises InputError if no width comes within 5%.
+    device, so that they take no memory. Raises InputError if no width comes within `tolerance`.
     """
     require_range("the target size", target, 1)
     sizes: dict[float, float] = {}
@@ -85,9 +88,9 @@ def match_width(
         if round(best, digits) and size(round(best, digits)) == sizes[best]:
             break
     best, error = nearest()
-    if error > TOLERANCE:
+    if error > tolerance:
         raise InputError(
-            f"no width comes within {TOLERANCE:.0%} of a size of {target:,}; "
+            f"no width comes within {tolerance:.0%} of a size of {target:,}; "
             f"the nearest is {sizes[best]:,}"
         )
     return best

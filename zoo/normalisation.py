@@ -37,7 +37,7 @@ class Moments:
         """Add values of shape (any, variable, *grid)."""
         rows = values.transpose(0, 1).flatten(1).double()
         if self.origin is None:
-            self.origin = rows.nanmean(1)
+            self.origin = rows.nanmean(1).nan_to_num(0)
         # Sums about a point near the mean do not cancel, however large that mean is.
         rows = rows - self.origin[:, None]
         self.count += rows.shape[1]
@@ -46,8 +46,8 @@ class Moments:
             total = rows.nan_to_num_(0).sum(1)
         self.sums += torch.stack([total, rows.square().sum(1)])
 
-    def normalisation(self) -> Normalisation:
-        """The scale is the standard deviation, or 1 for a constant.
+    def normalisation(self, constant: float = 1.0) -> Normalisation:
+        """The scale is the standard deviation, or `constant` for a variable that has none.
 
         A vector's components share the root of their mean variance, which keeps directions.
         """
@@ -63,5 +63,5 @@ class Moments:
             ]
             spread = variances[siblings].mean().sqrt().item()
             mean[variable.name] = means[index]
-            scale[variable.name] = spread if spread > CONSTANT * abs(means[index]) else 1.0
+            scale[variable.name] = spread if spread > CONSTANT * abs(means[index]) else constant
         return Normalisation(mean, scale)

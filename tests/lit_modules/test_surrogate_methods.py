@@ -165,3 +165,31 @@ def test_muon_takes_nearly_all_of_a_grid_networks_weights(name):
 def test_mistakes_are_named(waves, make, message):
     with pytest.raises(zoo.InputError, match=message):
         make(waves())
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_variable_that_never_changes_stays_put_in_any_units(waves, unit):
+    dataset = waves()
+    dataset["heat"] = unit * (dataset.heat.isel(time=0, drop=True) + 0 * dataset.heat - 300)
+    data = Simulations(dataset)
+    model = data.model(Constant, change=True, value=1.0)
+    batch = next(iter(data.train_dataloader()))
+    drift = (model(*batch[:2]) - batch.target)[:, :, 0] / float(dataset.heat.std())
+    assert drift.abs().max() == pytest.approx(1e-3, rel=0.2)
+
+
+def test_a_first_simulation_of_one_frame_leaves_the_typical_change_alone(waves, monkeypatch):
+    dataset = waves()
+    first = Simulations(dataset).subsets["train"].samples[0]
+    for name in ("heat", "u", "v"):
+        dataset[name][first, 1:] = float("nan")
+    whole = Simulations(dataset).subsets["train"].change_scale
+    monkeypatch.setattr("datamodules.subset.READ_BYTES", 1)
+    assert Simulations(dataset).subsets["train"].change_scale == pytest.approx(whole)
+
+
+def test_a_training_rollout_leaves_the_test_pieces_of_one_simulation_alone(waves):
+    long = waves(samples=1, frames=60)
+    plain, rolled, far = (Simulations(long, training_rollout=steps) for steps in (1, 3, 12))
+    assert plain.subsets["test"].summary.digests == rolled.subsets["test"].summary.digests
+    assert next(iter(far.train_dataloader())).target.shape[1] == 12

@@ -1,4 +1,5 @@
 import pytest
+import xarray as xr
 import yaml
 
 from datamodules import generate
@@ -28,6 +29,20 @@ def test_without_its_topography_shallow_water_has_no_symmetry(fieldzoo):
     store = generate("shallow-water", samples=10, resolution=16, progress=False)
     config = config_of(fieldzoo, "--data", store, "--data.ignore=topography")
     assert config["model"]["init_args"]["symmetries"] == []
+
+
+@pytest.mark.parametrize(
+    "part", [lambda d: d.drop_vars("topography"), lambda d: d.isel(lat=slice(8, None))]
+)
+def test_nor_has_a_part_that_was_saved_with_its_attributes(fieldzoo, part):
+    store = generate("shallow-water", samples=10, resolution=16, progress=False)
+    part(xr.load_dataset(store, engine="zarr")).drop_encoding().to_zarr("part", consolidated=False)
+    assert config_of(fieldzoo, "--data=part")["model"]["init_args"]["symmetries"] == []
+
+
+def test_a_malformed_address_is_not_taken_for_a_network(fieldzoo, store):
+    said = fieldzoo("fit", "--model=hf:mine", "--data", store, "--print_config", status=2).err
+    assert "hf:OWNER/REPOSITORY" in said
 
 
 def test_options_win_over_the_default_and_no_symmetry_is_assumed(fieldzoo, store):

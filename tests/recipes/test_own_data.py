@@ -79,6 +79,33 @@ def plan_for(data, path, scale="quick", **changes):
     return Plan(recipe, data_section(store=str(path)))
 
 
+def test_a_volume_is_served_though_no_fno_has_its_exact_size(tmp_path):
+    values = np.random.default_rng(0).normal(size=(5, 4, 6, 6, 6))
+    plan = plan_for(xr.Dataset({"c": (("sample", "time", *"zyx"), values)}), tmp_path / "data")
+    size = plan.sources["fno"].sizer.sizes(plan.networks["fno"])["parameters"]
+    assert 1.05 < size / 25_000 < 1.25
+
+
+def test_an_entry_is_tailored_by_its_architecture_and_not_by_its_name(waves, tmp_path):
+    networks = {
+        "not-a-unet": {"class_path": "fno"},
+        "mine": {"class_path": "unet"},
+        "tuned": {"checkpoint": "unet-shallow-water"},
+    }
+    models = [*networks, "fno", "gca-fno", "gca-ufno"]
+    found = plan_for(waves(), tmp_path / "data", models=models, networks=networks).networks
+    for model in ("not-a-unet", "fno", "gca-fno", "gca-ufno"):
+        assert found[model].init_args["modes"] == [3, 4]
+    assert found["mine"].init_args["multipliers"] == [1, 2]
+    assert [found[model].coordinates for model in networks] == [False, True, False]
+
+
+def test_the_history_leaves_room_for_a_training_rollout(store):
+    recipe = load_recipe(list_recipes()["data-efficiency"], models=["fno"])
+    plan = Plan(recipe, data_section(store=str(store), training_rollout=5))
+    assert plan.sources["fno"].task.history == 1
+
+
 @pytest.mark.parametrize(
     ("scale", "change", "models", "history"),
     [

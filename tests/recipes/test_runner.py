@@ -162,6 +162,19 @@ def test_widths_are_matched_by_flops_on_request():
     assert max(flops) < 1.05 * min(flops)
 
 
+def test_a_dry_run_counts_the_windows_and_passes_of_a_training_rollout(fieldzoo, monkeypatch):
+    monkeypatch.setattr("recipes.estimate.STEP_SECONDS", 0)
+    monkeypatch.setattr("recipes.estimate.convolution_speed", lambda bfloat16: 1.0)
+    monkeypatch.setattr("recipes.estimate.duration", lambda seconds: f"<{seconds:.0f}>")
+    words = "run", "navier-stokes", "--dry-run", "--models=unet", "--sizes=8", "--epochs=1"
+    plain, rolled = (
+        float(fieldzoo(*words, f"--data.training_rollout={steps}").out.split("<")[-1].split(">")[0])
+        for steps in (1, 3)
+    )
+    assert rolled / plain == pytest.approx(3 * 8 / 10)  # Two of ten windows are lost.
+    assert "too few" in fieldzoo(*words, "--data.training_rollout=99", status=2).err
+
+
 def test_a_dry_run_lists_the_published_protocol_and_writes_nothing(fieldzoo, monkeypatch):
     monkeypatch.setenv("FIELDZOO_CACHE", "cache")
     printed = fieldzoo("run", "navier-stokes", "--scale=paper", "--dry-run").out

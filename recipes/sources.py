@@ -51,7 +51,7 @@ class StoreSource:
         if not sizes:
             raise InputError("the recipe lists no sizes")
         self.generator: Generator | None = None
-        self.store = init_args(base, "data").get("store")
+        self.store: Any = init_args(base, "data").get("store")
         if self.store is None:
             settings = dict(dataset)
             if "name" not in settings:

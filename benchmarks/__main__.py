@@ -15,6 +15,7 @@ BENCHMARKS = (
     "group_action",
     "operators",
     "physics_step",
+    "compilation",
     "solvers",
     "streaming",
     "training",

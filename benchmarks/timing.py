@@ -44,8 +44,9 @@ class Timing:
 
     def __str__(self) -> str:
         scale, unit = (1, "s") if self.median >= 1 else (1e3, "ms")
-        median, low, high = (f"{scale * t:.3g}" for t in (self.median, self.low, self.high))
-        return f"{median} {unit} ({low}–{high})"
+        rounded = (float(f"{scale * t:.3g}") for t in (self.median, self.low, self.high))
+        median, low, high = (f"{t:g}" for t in rounded)
+        return f"{median} {unit}" + f" ({low}–{high})" * (self.low < self.high)
 
 
 @dataclass(frozen=True)

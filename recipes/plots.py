@@ -141,7 +141,7 @@ def _draw_ranking(
         for mean, low, high, _ in curves.curve(table, model, metric).values:
             axes.plot([low, high], [row, row], color=colour, alpha=0.4, linewidth=4)
             axes.plot(mean, row, "o", color=colour)
-            axes.annotate(f"{mean:#.3g}", (mean, row), (7, 3), textcoords="offset points")
+            axes.annotate(f"{mean:#.3g}", (high, row), (7, -3), textcoords="offset points")
     if not axes.get_lines():
         axes.set_xlim(0.1, 1)
     label = f"{LABELS[metric] or LABELS['mse']}, n = {table.train_size.max():,}"

@@ -115,7 +115,7 @@ def read_table(path: Path) -> pd.DataFrame:
             raise InputError("it has no rows, or a row without its train_size or seed")
         for version in table.get("format_version", pd.Series()).dropna().unique():
             require_version("it", version, FORMAT_VERSION)
-        for status in table.get("status", pd.Series()).fillna("").unique():
+        for status in table.get("status", pd.Series()).astype(object).fillna("").unique():
             if status not in STATUSES:
                 raise unknown("status", status, STATUSES)
         return ordered(table if "status" in table else table.assign(status="finished"))

@@ -127,6 +127,10 @@ def _draw_errors(
             axes.fill_between(points.index, points["min"], points["max"], **band)
         axes.plot(points.index, points["mean"], label=model, **line)
     _log_axes(axes, sorted(table.train_size.unique()))
+    # An exploded rollout leaves by the top, or it would flatten every other curve.
+    ceiling = 10 * table[table.model.isin(BASELINES)][metric].max()
+    if table[metric].max() > ceiling > 1.5 * table[metric].min() > 0:
+        axes.set_ylim(table[metric].min() / 1.5, ceiling)
     unit = "trajectories" if table.rollout_steps.notna().any() else "simulations"
     axes.set(xlabel=f"training {unit}", ylabel=LABELS[metric])
 

@@ -7,6 +7,7 @@ from datamodules.generation import Generator
 from datamodules.simulations import Simulations
 from recipes.config import Config
 from recipes.networks import starter
+from zoo import registry
 from zoo.errors import InputError
 from zoo.layout import Layout
 
@@ -40,8 +41,9 @@ def winning_network(name: str, data: Simulations) -> dict[str, Any]:
     """The inputs, output and, for a UNet, the shape that won `beyond`. An FNO has positions."""
     further = max(0, math.ceil(math.log2(max(data.fields.shape) / TUNED_SIDE)))
     shape = {"multipliers": [1, 2, *[1] * min(further, 6)], "blocks": 1}
-    own = {"init_args": shape} if name.endswith(("unet", "ufno")) else {}
-    return own | {"change": True, "coordinates": name not in ("fno", "gca-fno")}
+    backbone = registry.real_twin(name) or name
+    own = {"init_args": shape} if backbone in ("unet", "ufno") else {}
+    return own | {"change": True, "coordinates": backbone != "fno"}
 
 
 def winning_methods(data: Simulations) -> dict[str, Any]:

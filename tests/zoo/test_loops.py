@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -165,6 +166,28 @@ def test_threads_may_compile_and_run_side_by_side(name):
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda layer: layer(x), [copy.deepcopy(layer) for _ in range(3)]))
     assert_close(found, [layer(x)] * 3, rtol=0, atol=0)
+
+
+def test_jets_in_overlapping_threads_leave_the_compiler_working():
+    graphs, both, first_left = [], threading.Barrier(2), threading.Event()
+    compiled = torch.compile(lambda x: x + 1, backend=lambda graph, _: graphs.append(1) or graph)
+
+    def work(first):
+        def function(x):
+            entered.set()
+            both.wait(10)
+            assert first or first_left.wait(10)
+            return x.sin()
+
+        assert first or entered.wait(10)
+        differentiate(function, torch.ones(2, 1), [(0,)])
+        first_left.set()
+
+    entered = threading.Event()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, [True, False]))
+    compiled(torch.ones(1))
+    assert graphs
 
 
 @pytest.mark.parametrize("name", ["geometric pair", "kernels"])

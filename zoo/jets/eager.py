@@ -2,13 +2,37 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import ParamSpec, TypeVar
 
 import torch
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+
+class _Eager:
+    """The compiler's stance is the whole process's, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.stance, self.inside = threading.Lock(), ExitStack(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.inside:
+                self.stance.enter_context(torch.compiler.set_stance("force_eager"))
+            self.inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.inside -= 1
+            if not self.inside:
+                self.stance.close()
+
+
+_EAGER = _Eager()
 
 
 def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -19,7 +43,7 @@ def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """
 
     def forced(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with torch.compiler.set_stance("force_eager"):
+        with _EAGER:
             return function(*args, **kwargs)
 
     hidden = torch._disable_dynamo(forced)

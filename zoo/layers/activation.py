@@ -1,6 +1,7 @@
 """A norm and the gate after it, as one step."""
 
 import functools
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,10 +14,11 @@ from zoo.layers.fused import BLADES
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import EPSILON, GradeNorm, GroupNorm, WhiteningNorm, one_group_norm
 from zoo.layers.remaking import Recipe, attach
-from zoo.loops.dispatch import is_plain, plain, repays, watched
+from zoo.loops import processor
+from zoo.loops.dispatch import is_plain_anywhere, plain, repays, watched
 
 if TYPE_CHECKING:
-    from zoo.layers.fused.activation import Activation
+    from zoo.layers.fused.formula import Activation
 
 #: Fewer numbers do not repay the loops, nor `ONCE` times as many without gradients.
 SMALLEST, ONCE = 2**12, 4
@@ -27,11 +29,11 @@ def activate(
 ) -> Tensor:
     """gate(norm(x)), continued periodically by `margin` cells at both ends of the last axis.
 
-    On a CPU, each kind's default pair does all that in one compiled loop each way.
+    For each kind's default pair, compiled loops do all that together.
     """
     if (
         repays(x.numel(), SMALLEST, ONCE)
-        and is_plain(x)
+        and is_plain_anywhere(x)
         and x.dtype in (torch.float32, torch.bfloat16)
         and x.dim() > 2
         and 0 <= margin <= x.shape[-1]
@@ -55,7 +57,7 @@ def _fused(
 ) -> "tuple[Activation, list[Tensor]] | None":
     """The formula and the parameters of both layers, if the loops can stand in for them."""
     from zoo.layers.fused import gates, norms
-    from zoo.layers.fused.activation import Activation
+    from zoo.layers.fused.formula import Activation
 
     if watched(gate) or (norm is not None and watched(norm)):
         return None
@@ -84,11 +86,17 @@ def _fused(
         p is not None and p.dtype == torch.float32 and p.numel() == features * size
         for p, size in zip(parameters, formula.sizes, strict=True)
     )
-    return (formula, parameters) if fit and is_plain(*parameters) else None
+    return (formula, parameters) if fit and is_plain_anywhere(x, *parameters) else None
 
 
 def _again(formula: "Activation", margin: int, x: Tensor, *parameters: Tensor) -> Tensor:
-    return formula.forward(channels_last(x), margin, parameters)[0]
+    return _loops(x).forward(formula, channels_last(x), margin, parameters)[0]
+
+
+def _loops(x: Tensor) -> ModuleType:
+    from zoo.layers.fused import columns, samples
+
+    return columns if processor.is_gpu(x) else samples
 
 
 class _Activate(torch.autograd.Function):
@@ -98,7 +106,7 @@ class _Activate(torch.autograd.Function):
     def forward(
         ctx: Any, formula: "Activation", margin: int, x: Tensor, *parameters: Tensor
     ) -> Any:
-        y, statistics = formula.forward(x, margin, parameters)
+        y, statistics = _loops(x).forward(formula, x, margin, parameters)
         ctx.formula, ctx.margin = formula, margin
         ctx.save_for_backward(x, statistics, *parameters)
         return y
@@ -106,13 +114,17 @@ class _Activate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, statistics, *parameters = ctx.saved_tensors
-        if ctx.formula.is_real and (torch.is_grad_enabled() or not is_plain(gradient)):
+        if ctx.formula.is_real and (torch.is_grad_enabled() or not is_plain_anywhere(gradient)):
             pair = functools.partial(_real_pair, ctx.formula.norm.epsilon, ctx.margin)
             return None, None, *by_autograd(pair, [x, *parameters], gradient)
         first_derivative_only()
         # Hooks on saved tensors may have changed their layout.
         x, gradient = channels_last(x), channels_last(plain(gradient))
-        return None, None, *ctx.formula.backward(x, ctx.margin, parameters, statistics, gradient)
+        given = ctx.formula, x, ctx.margin, parameters, statistics, gradient
+        by_x, shares = _loops(x).backward(*given)
+        parts = shares.sum(0).split_with_sizes([p.numel() for p in parameters])
+        pairs = zip(parts, parameters, strict=True)
+        return None, None, by_x, *(part if p.dim() == 1 else part.view_as(p) for part, p in pairs)
 
 
 def _real_pair(epsilon: float, margin: int, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from zoo.layers.actions import Action
 from zoo.layers.channels import mix, wrap
 from zoo.layers.fused.action import FusedKernels
 from zoo.layers.winograd import dispatch as winograd
-from zoo.loops.dispatch import is_plain, repays, watched
+from zoo.loops.dispatch import is_plain_anywhere, repays, watched
 
 Kernels = Mapping["Convolution", Tensor]
 
@@ -185,14 +185,15 @@ def _fused_kernels(
     weights = [layer.weight for layer in layers]
     if not (
         repays(sum([weight.numel() for weight in weights]), SMALLEST, ONCE)
-        and is_plain(*weights)
+        and is_plain_anywhere(*weights)
         and (tables := action.fused)
         and all(w.dtype == torch.float32 and w.shape[0] == len(tables.linear[0]) for w in weights)
         and not watched(action)
     ):
         return {}
-    rounded = rounded and torch.is_autocast_enabled("cpu")
-    rounded = rounded and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    device = weights[0].device.type
+    rounded = rounded and torch.is_autocast_enabled(device)
+    rounded = rounded and torch.get_autocast_dtype(device) == torch.bfloat16
     dtype = torch.bfloat16 if rounded else torch.float32
     kernels = dict(zip(layers, FusedKernels.apply(tables, dtype, *weights), strict=True))
     for layer, kernel in kernels.items():

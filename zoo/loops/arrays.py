@@ -43,9 +43,12 @@ class Array:
     float32 lanes and float32 or bfloat16 numbers.
     """
 
+    #: The features that `load` and `store` move at once.
+    lanes = LANES
+
     def __init__(self, builder: ir.IRBuilder, address: ir.Value, dtype: torch.dtype) -> None:
-        _require(dtype, *_ELEMENTS)
         self.builder, self.address, self.dtype = builder, address, dtype
+        self.require(*_ELEMENTS)
         self.halves, self.element = dtype == torch.bfloat16, _ELEMENTS[dtype]
         #: How many fill a register. LLVM would shuffle other lengths one number at a time.
         self.register = BYTES // dtype.itemsize
@@ -57,18 +60,28 @@ class Array:
 
     def __add__(self, offset: Index | int) -> "Array":
         address = self.builder.gep(self.address, [word(offset)], source_etype=self.element)
-        return Array(self.builder, address, self.dtype)
+        return type(self)(self.builder, address, self.dtype)
 
     def __getitem__(self, index: Index | int) -> Lanes:
         """One float32, in every lane."""
-        _require(self.dtype, torch.float32)
+        self.require(torch.float32)
         return (self + index).broadcast()
 
     def __setitem__(self, index: Index | int, x: Lanes) -> None:
         """Keep the first lane, as a float32."""
-        _require(self.dtype, torch.float32)
+        self.require(torch.float32)
         number = self.builder.extract_element(x.value, INTEGER(0))
         self.builder.store(number, (self + index).address)
+
+    def require(self, *allowed: torch.dtype) -> None:
+        """A layer or a hook may have converted a tensor since the forward pass."""
+        if self.dtype not in allowed:
+            raise RuntimeError(f"a compiled loop expected {allowed[0]}, but found {self.dtype}")
+
+    def constant(self, x: Lanes | float) -> Lanes:
+        """What `store` takes, also of a number that is known already."""
+        kind = vector(torch.float32, self.lanes)
+        return x if isinstance(x, Lanes) else Lanes(self.builder, kind(float(x)))
 
     def broadcast(self) -> Lanes:
         """The first number, in every lane of a register."""
@@ -123,20 +136,18 @@ class Array:
 
     def load_masked(self, mask: Index) -> Lanes:
         """`LANES` numbers: zero, and not read, where the mask's bit is. Slow without AVX-512."""
-        _require(self.dtype, torch.float32, torch.bfloat16)
+        self.require(torch.float32, torch.bfloat16)
         builder, x = self.builder, self.read(LANES, _bits(mask)).value
-        if self.halves:
-            x = builder.bitcast(builder.shl(builder.zext(x, BITS), BITS(16)), VECTOR)
-        return Lanes(builder, x)
+        return Lanes(builder, widened(builder, x) if self.halves else x)
 
     def store_masked(self, x: Lanes, mask: Index) -> None:
-        _require(self.dtype, torch.float32, torch.bfloat16)
+        self.require(torch.float32, torch.bfloat16)
         run = _rounded(self.builder, x.value) if self.halves else x.value
         self.write(Lanes(self.builder, run), _bits(mask))
 
     def copy(self, source: "Array", size: Index) -> None:
         """Take `size` numbers from an array of the same type, elsewhere in memory."""
-        _require(source.dtype, self.dtype)
+        source.require(self.dtype)
         arguments = self.address, source.address, (size * self.dtype.itemsize).value, BIT(0)
         call(self.builder, "memcpy", ir.VoidType(), *arguments)
 
@@ -152,7 +163,7 @@ class Array:
 
     def _by_register(self, blades: int, count: Index | None, access: Callable) -> list[Any]:
         """access(start, size, mask) for each register. Only a last, short run needs masks."""
-        _require(self.dtype, torch.float32, torch.bfloat16)
+        self.require(torch.float32, torch.bfloat16)
         builder, size = self.builder, blades * LANES
         runs = [range(size)[start:][: self.register] for start in range(0, size, self.register)]
         if count is None:
@@ -183,6 +194,23 @@ def vector(dtype: torch.dtype, lanes: int) -> ir.VectorType:
     return ir.VectorType(_ELEMENTS[dtype], lanes)
 
 
+def widened(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """float32 numbers, from the bits of bfloat16 ones."""
+    whole = ir.VectorType(INTEGER, x.type.count)
+    bits = builder.shl(builder.zext(x, whole), whole(16))
+    return builder.bitcast(bits, ir.VectorType(FLOAT, whole.count))
+
+
+def rounded_by_bits(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """The bits of the nearest bfloat16, with ties to even."""
+    whole = ir.VectorType(INTEGER, x.type.count)
+    bits = builder.bitcast(x, whole)
+    odd = builder.and_(builder.lshr(bits, whole(16)), whole(1))
+    bits = builder.add(builder.add(bits, whole(0x7FFF)), odd)
+    bits = builder.select(builder.fcmp_ordered("ord", x, x), bits, whole(-1))
+    return builder.trunc(builder.lshr(bits, whole(16)), ir.VectorType(_HALF, whole.count))
+
+
 def on_stack(builder: ir.IRBuilder, size: int) -> Index:
     """The address of so many bytes on the thread's stack."""
     with builder.goto_entry_block():
@@ -195,12 +223,6 @@ def prefetch(address: Index) -> None:
     """Ask for a line that will soon be needed. Any address is safe."""
     pointer, options = address.builder.inttoptr(address.value, POINTER), map(INTEGER, (0, 2, 1))
     call(address.builder, "prefetch", ir.VoidType(), pointer, *options)
-
-
-def _require(dtype: torch.dtype, *allowed: torch.dtype) -> None:
-    """A layer may have been converted since its forward pass, or a hook may have converted it."""
-    if dtype not in allowed:
-        raise RuntimeError(f"a compiled loop expected {allowed[0]}, but found {dtype}")
 
 
 def _bits(mask: Index) -> ir.Value:
@@ -220,12 +242,7 @@ def _gather(builder: ir.IRBuilder, parts: list[ir.Value], order: Sequence[int]) 
 
 
 def _rounded(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """The bits of the nearest bfloat16, with ties to even."""
-    halves = ir.VectorType(_HALF, LANES)
-    if has("avx512bf16"):
-        return builder.bitcast(builder.fptrunc(x, ir.VectorType(_BFloat(), LANES)), halves)
-    bits = builder.bitcast(x, BITS)
-    odd = builder.and_(builder.lshr(bits, BITS(16)), BITS(1))
-    bits = builder.add(builder.add(bits, BITS(0x7FFF)), odd)
-    bits = builder.select(builder.fcmp_ordered("ord", x, x), bits, BITS(-1))
-    return builder.trunc(builder.lshr(bits, BITS(16)), halves)
+    if not has("avx512bf16"):
+        return rounded_by_bits(builder, x)
+    halves = builder.fptrunc(x, ir.VectorType(_BFloat(), LANES))
+    return builder.bitcast(halves, ir.VectorType(_HALF, LANES))

@@ -53,8 +53,9 @@ class Index:
     def at_most(self, other: "Index | int") -> "Index":
         return Index(self.builder, call(self.builder, "smin", WORD, self.value, word(other)))
 
-    def lanes(self) -> Lanes:
-        return Lanes(self.builder, splat(self.builder, self.builder.sitofp(self.value, FLOAT)))
+    def lanes(self, count: int = LANES) -> Lanes:
+        number = self.builder.sitofp(self.value, FLOAT)
+        return Lanes(self.builder, splat(self.builder, number, count))
 
 
 Size = TypeVar("Size", int, Index)
@@ -133,8 +134,8 @@ def dot(left: Sequence[Any], right: Sequence[Any]) -> Any:
 
 def function(name: str, *arguments: Lanes) -> Lanes:
     """One of LLVM's own, such as sqrt, fabs or copysign."""
-    builder = arguments[0].builder
-    return Lanes(builder, call(builder, name, VECTOR, *(x.value for x in arguments)))
+    builder, kind = arguments[0].builder, arguments[0].value.type
+    return Lanes(builder, call(builder, name, kind, *(x.value for x in arguments)))
 
 
 def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
@@ -149,8 +150,10 @@ def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
     return [Lanes(builder, value) for value in values]
 
 
-def constant(builder: ir.IRBuilder, x: Lanes | float) -> Lanes:
-    return x if isinstance(x, Lanes) else Lanes(builder, VECTOR(float(x)))
+def masked(x: Lanes, mask: Index) -> Lanes:
+    """`x`, or zeros if the mask has no bits."""
+    kept = x.builder.icmp_unsigned("!=", mask.value, WORD(0))
+    return Lanes(x.builder, x.builder.select(kept, x.value, x.value.type(None)))
 
 
 def first_lanes(x: Lanes, count: Index) -> Lanes:

@@ -23,7 +23,7 @@ SHARE = 2**14
 
 Arguments = tuple[Tensor | int, ...]
 
-_COMPILING = threading.Lock()
+COMPILING = threading.Lock()
 
 
 def run(
@@ -60,7 +60,7 @@ def _compiled(
     loop: Callable[..., None], formula: Hashable, dtypes: tuple, scratch: bool
 ) -> tuple[Any, Any]:
     """The engine that owns the code, and the worker."""
-    with _COMPILING:
+    with COMPILING:
         machine = processor.machine()
         module = binding.parse_assembly(str(_worker(loop, formula, dtypes, scratch)))
         module.verify()

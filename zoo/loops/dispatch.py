@@ -19,21 +19,19 @@ def repays(work: int, least: int, once: int) -> bool:
 
 
 def is_plain(*tensors: Tensor | None) -> bool:
-    """Whether a loop can run now, and would find these tensors' values in their memory."""
+    """Whether a CPU's loop can run now, and would find these tensors' values in their memory."""
     return (
         not observed()
         and processor.is_supported()
-        and all(
-            type(x) in (Tensor, nn.Parameter)
-            and x.is_cpu
-            and x.layout == torch.strided
-            and not torch._C._functorch.is_legacy_batchedtensor(x)
-            and not x.is_neg()
-            and not x._is_zerotensor()
-            for x in tensors
-            if x is not None
-        )
+        and all(x is None or (_in_memory(x) and x.is_cpu) for x in tensors)
     )
+
+
+def is_plain_anywhere(first: Tensor, *others: Tensor) -> bool:
+    """The same, for a loop that GPUs have too."""
+    if observed() or not processor.is_gpu(first):
+        return is_plain(first, *others)
+    return all(_in_memory(x) and x.device == first.device for x in (first, *others))
 
 
 def readable(first: Tensor, *others: Tensor | None) -> bool:
@@ -47,9 +45,9 @@ def readable(first: Tensor, *others: Tensor | None) -> bool:
 
 def plain(x: Tensor) -> Tensor:
     """`x`, or a plain copy, for a backward pass that has no torch code to fall back on."""
-    if is_plain(x):
+    if is_plain_anywhere(x):
         return x
-    return torch.empty(x.shape, dtype=x.dtype, device="cpu").copy_(x.to_dense())
+    return torch.empty(x.shape, dtype=x.dtype, device=x.device).copy_(x.to_dense())
 
 
 def watched(layer: nn.Module) -> bool:
@@ -74,4 +72,14 @@ def observed() -> bool:
         or is_in_torch_dispatch_mode()
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
+    )
+
+
+def _in_memory(x: Tensor) -> bool:
+    return (
+        type(x) in (Tensor, nn.Parameter)
+        and x.layout == torch.strided
+        and not torch._C._functorch.is_legacy_batchedtensor(x)
+        and not x.is_neg()
+        and not x._is_zerotensor()
     )

@@ -1,4 +1,4 @@
-"""The processor that the loops are compiled for, and its threads."""
+"""The processors that the loops are compiled for, and a CPU's threads."""
 
 import ctypes
 import functools
@@ -6,6 +6,9 @@ import sys
 from typing import Any
 
 import torch
+
+#: The lowest compute capability, which is that of CUDA 13.
+OLDEST_GPU = 7, 5
 
 
 @functools.cache
@@ -15,6 +18,11 @@ def is_supported() -> bool:
     Without torch's OpenMP they would have one thread, and the torch code all of them.
     """
     return sys.platform == "linux" and _capability() in ("AVX2", "AVX512") and bool(openmp())
+
+
+def is_gpu(x: torch.Tensor) -> bool:
+    """Whether `x` lies on a GPU that runs loops: one of NVIDIA's, under Linux."""
+    return x.is_cuda and _serves(x.get_device())
 
 
 @functools.cache
@@ -47,6 +55,12 @@ def machine() -> Any:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     return target.create_target_machine(binding.get_host_cpu_name(), _features(), jit=True)
+
+
+@functools.cache
+def _serves(device: int) -> bool:
+    nvidia = sys.platform == "linux" and torch.version.cuda is not None
+    return nvidia and torch.cuda.get_device_capability(device) >= OLDEST_GPU
 
 
 def _capability() -> str:

@@ -17,7 +17,7 @@ from zoo.layers.activation import activate
 from zoo.layers.convolution import Convolution, small_kernels
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import GradeNorm, GroupNorm, WhiteningNorm
-from zoo.loops import arrays, compiler, processor
+from zoo.loops import arrays, compiler, gpu, processor
 from zoo.registry import create
 
 pytestmark = pytest.mark.skipif(not processor.is_supported(), reason="the loops do not run here")
@@ -30,9 +30,31 @@ def _at_any_size(monkeypatch):
     monkeypatch.setattr(convolution, "SMALLEST", 1)
 
 
+def one_lane(both, first, last, *arguments):
+    scalars = [
+        gpu.Scalars(a.builder, a.address, a.dtype) if isinstance(a, arrays.Array) else a
+        for a in arguments
+    ]
+    both[0](both[1], first, last, *scalars)
+
+
+@pytest.fixture(params=["cpu", "imitated gpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def anywhere(request, monkeypatch):
+    """On each device. The imitation runs a GPU's loops on the CPU."""
+    if request.param == "imitated gpu":
+        monkeypatch.setattr(processor, "is_gpu", lambda x: True)
+        monkeypatch.setattr(gpu, "run", lambda *all: compiler.run(one_lane, all[:2], *all[2:]))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    with torch.device("cuda" if request.param == "cuda" else "cpu"):
+        yield
+
+
+on_each_device = pytest.mark.usefixtures("anywhere")
+
+
 def results(y, inputs):
-    direction = torch.randn(y.shape, generator=torch.Generator().manual_seed(1))
-    return y, *torch.autograd.grad(y, inputs, direction.to(y.dtype))
+    direction = torch.randn(y.shape, generator=torch.Generator().manual_seed(1), device="cpu")
+    return y, *torch.autograd.grad(y, inputs, direction.to(y))
 
 
 def assert_near(found, expected, tolerance):
@@ -68,9 +90,11 @@ def randomised(pair, features):
         (2, 33, (30,), 3),
         (2, 17, (5, 1), 1),
         (2, 3, (4, 2), 3),
+        (2, 2, (2, 7, 5), 1),
     ],
 )
 @every_pair
+@on_each_device
 def test_norm_and_gate(pair, batch, features, grid, margin, dtype):
     layers, channels = randomised(pair, features), features * PAIRS[pair][0]
     # The blades are correlated, and their means are not zero.
@@ -86,6 +110,7 @@ def test_norm_and_gate(pair, batch, features, grid, margin, dtype):
 
 
 @pytest.mark.parametrize("pair", ["whitening", "real"])
+@on_each_device
 def test_a_large_mean_does_not_spoil_the_variance(pair):
     norm, gate = layers = randomised(pair, 4)
     x = torch.randn(2, 4 * PAIRS[pair][0], 40, 50) + 1000
@@ -95,6 +120,7 @@ def test_a_large_mean_does_not_spoil_the_variance(pair):
 @both_dtypes
 @pytest.mark.parametrize("size", [0, 1, 1e4])
 @every_pair
+@on_each_device
 def test_equal_blades_and_zeros_stay_finite(pair, size, dtype):
     norm, gate = layers = randomised(pair, 3)
     x = size * torch.randn(2, 1, 24, 47).repeat(1, 3 * PAIRS[pair][0], 1, 1)
@@ -104,6 +130,7 @@ def test_equal_blades_and_zeros_stay_finite(pair, size, dtype):
 
 
 @both_dtypes
+@on_each_device
 def test_saturated_gates_and_nans(dtype):
     gate = MSiLU(1, 3)
     gate.weight.data.fill_(1)
@@ -130,6 +157,7 @@ def test_bfloat16_is_rounded_as_by_torch_and_nothing_else_is_written(
         assert (y[size:] == 1).all()
 
 
+@on_each_device
 def test_gelu_over_its_whole_range():
     norm, values = GroupNorm(1, 2003), torch.linspace(-12, 12, 2001)
     norm.bias.data = torch.cat([values, torch.tensor([-1e30, 1e30])])
@@ -163,6 +191,7 @@ ACTIONS = {
 
 
 @pytest.mark.parametrize("name", ACTIONS)
+@on_each_device
 def test_kernels(name):
     action = ACTIONS[name]()
     layers = nn.ModuleList(
@@ -200,6 +229,7 @@ def test_a_subclass_keeps_its_own_formula():
     assert_close(layer.kernel(), 2 * kernel)
 
 
+@on_each_device
 def test_a_nan_spoils_only_its_own_tap():
     layer = Convolution(40, 1, 1, ["closed"], rotations(3))
     layer.weight.data[2, 0, 0, 17] = torch.nan
@@ -218,6 +248,7 @@ def test_parameters_of_the_wrong_size_never_reach_the_loops(name):
 
 @pytest.mark.parametrize("side", [4, 64])
 @pytest.mark.parametrize("name", ["gca-resnet", "clifford-resnet"])
+@on_each_device
 def test_second_derivatives_are_refused_rather_than_wrong(name, side):
     network = create(name, in_channels=3, out_channels=3, width=4, blocks=1)
     x = torch.randn(1, 3, side, side, requires_grad=True)
@@ -225,6 +256,7 @@ def test_second_derivatives_are_refused_rather_than_wrong(name, side):
         torch.autograd.grad(network(x).sum(), x, create_graph=True)
 
 
+@on_each_device
 def test_real_networks_have_second_derivatives():
     options = {"width": 4, "blocks": 1, "boundaries": ["periodic"] * 2}
     network, x = create("resnet", in_channels=2, out_channels=1, **options), torch.randn(2, 2, 5, 6)
@@ -237,6 +269,7 @@ def test_real_networks_have_second_derivatives():
 
 
 @pytest.mark.parametrize("name", ["unet", "clifford-unet", "rotational-unet", "gca-unet"])
+@on_each_device
 def test_a_network_trains_alike_without_the_loops(name, monkeypatch):
     options = {"width": 16, "multipliers": [1, 1], "boundaries": ["periodic"] * 2}
     network = create(name, in_channels=6, out_channels=3, **options)
@@ -245,7 +278,27 @@ def test_a_network_trains_alike_without_the_loops(name, monkeypatch):
     with torch.inference_mode():
         assert_close(network(x), found[0])
     monkeypatch.setattr(processor, "is_supported", lambda: False)
+    monkeypatch.setattr(processor, "is_gpu", lambda x: False)
     assert_near(found, results(network(x), parameters), 1e-4)
+
+
+@pytest.mark.parametrize("name", ["unet", "clifford-unet", "rotational-unet", "gca-unet"])
+def test_the_loops_of_a_network_compile_for_a_gpu_and_call_no_library(name, monkeypatch):
+    found = {}
+
+    def run(loop, formula, items, *arguments):
+        found[loop, formula, tuple(getattr(a, "dtype", None) for a in arguments)] = None
+
+    monkeypatch.setattr(processor, "is_gpu", lambda x: True)
+    monkeypatch.setattr(gpu, "run", run)
+    network = create(name, in_channels=3, out_channels=3, width=2, multipliers=[1], blocks=1)
+    with torch.autocast("cpu", torch.bfloat16):
+        network(torch.randn(1, 3, 4, 4)).sum().backward()
+    assert len(found) >= 4
+    for text in (gpu.assembly(*loop) for loop in found):
+        assert ".entry fieldzoo_" in text
+        assert "st.global" in text
+        assert ".extern" not in text
 
 
 LIFETIME = """

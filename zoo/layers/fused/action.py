@@ -62,7 +62,6 @@ class FusedKernels(torch.autograd.Function):
         ctx: Any, tables: Tables, dtype: torch.dtype, *weights: Tensor
     ) -> tuple[Tensor, ...]:
         from zoo.layers.fused import kernels
-        from zoo.loops import compiler
 
         ctx.tables, results = tables, []
         ctx.save_for_backward(*weights)
@@ -71,14 +70,12 @@ class FusedKernels(torch.autograd.Function):
             _, rows, *taps, inputs = weight.shape
             shape = rows * tables.blades, inputs * tables.blades, *taps
             results.append(empty_channels_last(weight, shape, dtype))
-            arguments = results[-1], weight.contiguous(), *_shape(weight)
-            compiler.run(kernels.build, tables, rows, *arguments)
+            kernels.run(kernels.build, tables, results[-1], weight.contiguous())
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         from zoo.layers.fused import kernels
-        from zoo.loops import compiler
 
         first_derivative_only()
         results: list[Tensor | None] = []
@@ -87,12 +84,6 @@ class FusedKernels(torch.autograd.Function):
             if gradient is not None:
                 result = weight.new_empty(weight.shape)
                 arguments = channels_last(plain(gradient)), weight.contiguous(), result
-                compiler.run(
-                    kernels.pull_back, ctx.tables, weight.shape[1], *arguments, *_shape(weight)
-                )
+                kernels.run(kernels.pull_back, ctx.tables, *arguments)
             results.append(result)
         return None, None, *results
-
-
-def _shape(weight: Tensor) -> tuple[int, int]:
-    return weight.shape[1], weight.shape[2:].numel()

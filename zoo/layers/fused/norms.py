@@ -29,9 +29,14 @@ class Centring:
         return 1, self.blades
 
     @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The blades whose products `measure` averages."""
+        return []
+
+    @property
     def statistics(self) -> int:
         """How many numbers `measure` gives, and `moments` too."""
-        return self.blades
+        return self.blades + len(self.pairs)
 
     def measure(self, average: Average) -> Vector:
         return average([], [])
@@ -70,27 +75,23 @@ class Whitening(Centring):
         return self.blades**2, self.blades
 
     @property
-    def statistics(self) -> int:
-        return self.blades + len(self._triangle)
-
-    @property
-    def _triangle(self) -> list[tuple[int, int]]:
+    def pairs(self) -> list[tuple[int, int]]:
         return [(i, j) for i in range(self.blades) for j in range(i + 1)]
 
     def measure(self, average: Average) -> Vector:
         mean = super().measure(average)
-        covariance = self._ridged(self._lower(average(mean, self._triangle)), self.epsilon)
+        covariance = self._ridged(self._lower(average(mean, self.pairs)), self.epsilon)
         root, inverse = self._lower([]), self._lower([])
-        for i, j in self._triangle:
+        for i, j in self.pairs:
             rest = covariance[i][j] - dot(root[i][:j], root[j][:j])
             if j < i:
                 root[i][j] = rest * inverse[j][j]
             else:
                 inverse[i][i] = 1 / function("sqrt", rest)
-        for i, j in self._triangle:
+        for i, j in self.pairs:
             if j < i:
                 inverse[i][j] = -inverse[i][i] * dot(root[i][:i], [row[j] for row in inverse[:i]])
-        return mean + [inverse[i][j] for i, j in self._triangle]
+        return mean + [inverse[i][j] for i, j in self.pairs]
 
     def normalise(self, x: Vector, statistics: Vector) -> Vector:
         return _times(self._lower(statistics[self.blades :]), super().normalise(x, statistics))
@@ -104,7 +105,7 @@ class Whitening(Centring):
         return by_u, [g * a for g in by_v for a in u]
 
     def moments(self, u: Vector, by_u: Vector) -> Vector:
-        return by_u + [by_u[i] * u[j] for i, j in self._triangle]
+        return by_u + [by_u[i] * u[j] for i, j in self.pairs]
 
     def pull_back(self, statistics: Vector, moments: Vector) -> Callable[[Vector, Vector], Vector]:
         # With g the gradient of u, and S the lower triangle of E[g uᵀ] mirrored, the gradient of x
@@ -119,7 +120,7 @@ class Whitening(Centring):
         )
 
     def _lower(self, entries: Vector) -> Matrix:
-        known = dict(zip(self._triangle, entries, strict=False))
+        known = dict(zip(self.pairs, entries, strict=False))
         return [[known.get((i, j), 0) for j in range(self.blades)] for i in range(self.blades)]
 
     def _ridged(self, matrix: Matrix, epsilon: float) -> Matrix:

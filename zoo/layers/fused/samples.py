@@ -1,4 +1,4 @@
-"""The loops of a norm and the gate after it. An item is a sample.
+"""The loops of a norm and the gate after it on a CPU. An item is a sample.
 
 Tensors are (batch, rows, points × features × blades). Each row of the output is continued
 periodically by `margin` points at both ends.
@@ -8,70 +8,56 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from torch import Tensor
 
 from zoo.layers.channels import empty_channels_last
-from zoo.layers.fused.gates import Gelu, LinearGate
-from zoo.layers.fused.norms import Centring, Vector, Whitening
+from zoo.layers.fused.formula import Activation
+from zoo.layers.fused.norms import Vector
 from zoo.loops.arrays import Array
 from zoo.loops.code import LANES, Index, Sums, first_lanes, pieces, steps
 from zoo.loops.compiler import run
 
 
-@dataclass(frozen=True)
-class Activation:
-    """gate(norm(x)) on channels-last tensors. The parameters are the gate's, then the norm's."""
+def forward(
+    formula: Activation, x: Tensor, margin: int, parameters: Sequence[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The output, and the samples' statistics."""
+    y = empty_channels_last(x, (*x.shape[:-1], x.shape[-1] + 2 * margin))
+    statistics = parameters[0].new_empty(len(x), formula.norm.statistics if formula.norm else 0)
+    _run(_forward, formula, x, margin, parameters, statistics, y)
+    return y, statistics
 
-    blades: int
-    gate: Gelu | LinearGate
-    norm: Centring | None
 
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """How many numbers a feature has in each parameter."""
-        return *self.gate.sizes, *(self.norm.sizes if self.norm else ())
+def backward(
+    formula: Activation,
+    x: Tensor,
+    margin: int,
+    parameters: Sequence[Tensor],
+    statistics: Tensor,
+    by_y: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """The gradient of x, and shares of those of the parameters, (share, all their numbers)."""
+    by_x = empty_channels_last(x, x.shape)
+    sums = statistics.new_empty(len(x), sum([parameter.numel() for parameter in parameters]))
+    _run(_backward, formula, x, margin, parameters, statistics.contiguous(), by_y, by_x, sums)
+    return by_x, sums
 
-    @property
-    def is_real(self) -> bool:
-        """Whether this is the real networks' pair."""
-        return isinstance(self.norm, Whitening) and not self.norm.relative
 
-    @property
-    def is_cheap(self) -> bool:
-        """Whether running it again adds only a few percent to a step."""
-        return isinstance(self.gate, LinearGate)
-
-    def forward(
-        self, x: Tensor, margin: int, parameters: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """The output, and the samples' statistics."""
-        y = empty_channels_last(x, (*x.shape[:-1], x.shape[-1] + 2 * margin))
-        statistics = parameters[0].new_empty(x.shape[0], self.norm.statistics if self.norm else 0)
-        self._run(_forward, x, margin, parameters, statistics, y)
-        return y, statistics
-
-    def backward(
-        self, x: Tensor, margin: int, parameters: Sequence[Tensor], statistics: Tensor, by_y: Tensor
-    ) -> list[Tensor]:
-        """The gradients of x and of the parameters."""
-        sizes = [parameter.numel() for parameter in parameters]
-        by_x, sums = empty_channels_last(x, x.shape), statistics.new_empty(x.shape[0], sum(sizes))
-        self._run(_backward, x, margin, parameters, statistics.contiguous(), by_y, by_x, sums)
-        parts = zip(sums.sum(0).split_with_sizes(sizes), parameters, strict=True)
-        return [by_x, *(part if p.dim() == 1 else part.view_as(p) for part, p in parts)]
-
-    def _run(
-        self, loop: Callable, x: Tensor, margin: int, parameters: Sequence[Tensor], *more: Tensor
-    ) -> None:
-        batch, channels, *rows, points = x.shape
-        features = channels // self.blades
-        span = min(math.lcm(features, LANES), pieces(points * features, LANES) * LANES)
-        layout = math.prod(rows), points, features, margin, span
-        scratch = 2 * span * sum(self.sizes)
-        dense = [parameter.contiguous() for parameter in parameters]
-        run(loop, self, batch, x, *more, *layout, *dense, scratch=scratch)
+def _run(
+    loop: Callable,
+    formula: Activation,
+    x: Tensor,
+    margin: int,
+    parameters: Sequence[Tensor],
+    *more: Tensor,
+) -> None:
+    batch, channels, *rows, points = x.shape
+    features = channels // formula.blades
+    span = min(math.lcm(features, LANES), pieces(points * features, LANES) * LANES)
+    layout = math.prod(rows), points, features, margin, span
+    dense = [parameter.contiguous() for parameter in parameters]
+    run(loop, formula, batch, x, *more, *layout, *dense, scratch=2 * span * sum(formula.sizes))
 
 
 class _Walk:
@@ -106,11 +92,9 @@ class _Walk:
             for lane in steps(0, (self.length - start).at_most(self.span), LANES):
                 yield (start + lane) * self.blades, self.length - start - lane, lane * self.depth
 
-    def parameters(self, place: Index) -> tuple[list[Vector], list[Vector]]:
-        """Those of the gate, and those of the norm."""
+    def parameters(self, place: Index) -> list[Vector]:
         numbers = ((self.table + place + k * LANES).load()[0] for k in range(self.depth))
-        parts = [list(itertools.islice(numbers, size)) for size in self.formula.sizes]
-        return parts[: len(self.formula.gate.sizes)], parts[len(self.formula.gate.sizes) :]
+        return [list(itertools.islice(numbers, size)) for size in self.formula.sizes]
 
     def average(self, x: Array, centre: Vector, pairs: Sequence[tuple[int, int]]) -> Vector:
         """See `norms.Average`. Summing row by row keeps the rounding errors low."""
@@ -144,18 +128,15 @@ def _forward(
     walk, norm = _Walk(formula, table, *layout), formula.norm
     for sample in steps(first, last):
         x = xs + sample * walk.rows * walk.row
-        if norm:
-            statistics = norm.measure(functools.partial(walk.average, x))
-            for k, number in enumerate(statistics):
-                saved[sample * norm.statistics + k] = number
+        statistics = norm.measure(functools.partial(walk.average, x)) if norm else []
+        for k, number in enumerate(statistics):
+            saved[sample * len(statistics) + k] = number
         for row in steps(0, walk.rows):
             y = ys + (sample * walk.rows + row) * walk.padded
             for offset, count, place in walk.along():
                 v = (x + row * walk.row + offset).load(walk.blades, count)
-                of_gate, of_norm = walk.parameters(place)
-                if norm:
-                    v = norm.affine(norm.normalise(v, statistics), *of_norm)
-                (y + walk.end + offset).store(formula.gate(v, x.halves, *of_gate)[0], count)
+                result = formula(v, statistics, walk.parameters(place), x.halves)[0]
+                (y + walk.end + offset).store(result, count)
             y.copy(y + walk.row, walk.end)
             (y + walk.end + walk.row).copy(y + walk.end, walk.end)
 
@@ -188,17 +169,9 @@ def _backward(
             in_row = Sums(x.builder, size)
             for offset, count, place in walk.along():
                 v = (x + row * walk.row + offset).load(walk.blades, count)
-                gradient = (target + offset).load(walk.blades, count)
-                of_gate, of_norm = walk.parameters(place)
-                if norm:
-                    u = norm.normalise(v, statistics)
-                    v = norm.affine(u, *of_norm)
-                gradient, terms = formula.gate(v, x.halves, *of_gate)[1](gradient)
-                if norm:
-                    by_bias = gradient
-                    gradient, by_weight = norm.affine_backward(u, of_norm[0], gradient)
-                    terms += by_weight + by_bias
-                    in_row.add(norm.moments(u, gradient))
+                back = formula(v, statistics, walk.parameters(place), x.halves)[1]
+                gradient, terms, own = back((target + offset).load(walk.blades, count))
+                in_row.add(own)
                 for k, term in enumerate(terms):
                     total = by_table + place + k * LANES
                     total.store([total.load()[0] + term])

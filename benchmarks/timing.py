@@ -120,4 +120,6 @@ def hardware() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor()
+    if torch.cuda.is_available():
+        processor = f"{torch.cuda.get_device_name()} with {processor}"
     return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"

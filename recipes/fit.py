@@ -16,7 +16,8 @@ from datamodules.console import claimed, console
 from datamodules.devices import best_device, keep_freed_memory
 from datamodules.workers import Send
 from lit_modules import FieldLearning
-from lit_modules.compilation import Compiled, can_compile, choose_mode
+from lit_modules.replay import Replayed
+from lit_modules.substitution import Substitution
 from recipes.config import Config, build_trainer, init_args
 from recipes.journal import History, Journal
 from recipes.ranks import lacks_ranks, run_ranks
@@ -52,7 +53,7 @@ def fit(
         return folder.result()
     if trainer.world_size > 1:
         trainer.strategy.setup_environment()
-    compilation = _compile(trainer, task, run)
+    compilation = _substitute(trainer, task, run)
     with ExitStack() as stack:
         if trainer.is_global_zero:
             stack.enter_context(claimed(folder.path))
@@ -106,27 +107,21 @@ def make_trainer(run: Run, **defaults: Any) -> Trainer:
     )
 
 
-def _compile(trainer: Any, task: LightningModule, run: Run) -> str | None:
-    """Add `Compiled` where it pays, unless the config has it. Returns the mode in force."""
+def _substitute(trainer: Any, task: LightningModule, run: Run) -> str | None:
+    """Add `Replayed` where it serves, unless the config chooses. Returns what is in force."""
     for callback in trainer.callbacks:
-        if isinstance(callback, Compiled):
-            return callback.mode
-    # A PDE loss takes derivatives of its own, and a user's network may not bear tracing.
+        if isinstance(callback, Substitution):
+            return callback.name
+    # A PDE loss takes derivatives of its own, and a user's network may not bear recording.
     suits = isinstance(task, FieldLearning) and not task.pde_weight
-    if not (suits and isinstance(run.architecture, str)):
+    if not (suits and isinstance(run.architecture, str) and _on_one_gpu(trainer)):
         return None
-    if not can_compile(trainer.strategy.root_device):
-        return None
-    data, ranks, batches = run.data, trainer.world_size, trainer.accumulate_grad_batches
-    calls = data.trained_frames // data.horizon
-    mode = choose_mode(
-        steps=run.steps * batches,
-        flops=run.facts["flops"] * calls * data.batch_size / ranks,
-        replayable=ranks == batches == calls == 1 and not run.network.unroll,
-    )
-    if mode:
-        trainer.callbacks.append(Compiled(mode))
-    return mode
+    trainer.callbacks.append(Replayed())
+    return Replayed.name
+
+
+def _on_one_gpu(trainer: Trainer) -> bool:
+    return trainer.world_size == 1 and trainer.strategy.root_device.type == "cuda"
 
 
 def _tracked(run: Run, folder: RunFolder) -> Any:

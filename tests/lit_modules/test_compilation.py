@@ -12,8 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import zoo
 from datamodules import Simulations
-from lit_modules import FieldLearning
-from lit_modules.compilation import GRAPHS, Compiled, can_compile, choose_mode
+from lit_modules import FieldLearning, replay
+from lit_modules.compilation import Compiled
+from lit_modules.replay import Replayed
 from recipes import fit
 from recipes.config import parse_config
 from recipes.sources import make_run
@@ -27,20 +28,6 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize(
-    ("steps", "flops", "replayable", "mode"),
-    [
-        (2_000, 1e9, True, None),
-        (50_000, 1e9, True, GRAPHS),
-        (50_000, 1e9, False, "default"),
-        (2_000, 1e13, True, "default"),
-        (100, 1e13, True, None),
-    ],
-)
-def test_a_long_run_is_compiled_and_small_steps_get_graphs(steps, flops, replayable, mode):
-    assert choose_mode(steps=steps, flops=flops, replayable=replayable) == mode
-
-
 def run_of(store, name="resnet", *, data=(), model=(), **trainer):
     config = {
         "network": {"class_path": name, "init_args": SMALL[name]},
@@ -52,33 +39,30 @@ def run_of(store, name="resnet", *, data=(), model=(), **trainer):
     return make_run(parse_config(config))
 
 
-@pytest.mark.parametrize(
-    ("options", "mode"),
-    [
-        ({"max_steps": 2_000}, None),
-        ({"max_steps": 50_000}, GRAPHS),
-        ({"max_steps": 10_000, "accumulate_grad_batches": 2}, "default"),
-        ({"max_steps": 50_000, "data": {"training_rollout": 2}}, "default"),
-    ],
-)
-def test_what_a_run_would_get_on_a_gpu(store, monkeypatch, options, mode):
-    run = run_of(store, **options)
-    assert not can_compile(torch.device("cpu"))
-    monkeypatch.setattr(fit, "can_compile", lambda device: True)
+@pytest.mark.parametrize(("on_gpu", "added"), [(False, []), (True, [Replayed])])
+def test_a_run_on_a_gpu_is_replayed(store, monkeypatch, on_gpu, added):
+    run = run_of(store, accelerator="cpu")
+    if on_gpu:
+        monkeypatch.setattr(fit, "_on_one_gpu", lambda trainer: True)
     trainer = fit.make_trainer(run)
-    assert fit._compile(trainer, run.module(), run) == mode
-    added = [each.mode for each in trainer.callbacks if isinstance(each, Compiled)]
-    assert added == [mode] * bool(mode)
+    before = len(trainer.callbacks)
+    fit._substitute(trainer, run.module(), run)
+    assert [type(each) for each in trainer.callbacks[before:]] == added
 
 
-def trained(store, *callbacks, name="resnet", accelerator="cpu", **arguments):
+def trained(store, *callbacks, name="resnet", accelerator="cpu", options=(), data=(), **arguments):
     """For two epochs of two full batches and a short one."""
     torch.manual_seed(0)
-    data = Simulations(store, train_size=5)
+    data = Simulations(store, train_size=5, **dict(data))
     model = data.model(name, **(arguments or SMALL[name]))
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
     trainer = lightning.Trainer(
-        max_steps=6, accelerator=accelerator, devices=1, callbacks=list(callbacks), **quiet
+        max_steps=6,
+        accelerator=accelerator,
+        devices=1,
+        callbacks=list(callbacks),
+        **quiet,
+        **dict(options),
     )
     trainer.fit(FieldLearning(model), data)
     assert "forward" not in vars(model.network)
@@ -114,10 +98,17 @@ def test_training_goes_on_if_compiling_fails(store):
     torch.testing.assert_close(found, trained(store))
 
 
+def test_training_goes_on_where_nothing_can_be_replayed(store):
+    with pytest.warns(UserWarning, match="without CUDA graphs: the network is not on a GPU"):
+        found = trained(store, Replayed())
+    torch.testing.assert_close(found, trained(store))
+
+
 def test_a_config_may_ask_for_compilation_and_the_folder_records_it(store, tmp_path):
     asked = {"class_path": "lit_modules.compilation.Compiled", "init_args": {"backend": "eager"}}
     fit.fit(run_of(store, max_steps=2, callbacks=[asked]), tmp_path)
-    assert json.loads((tmp_path / "run.json").read_text())["starts"][0]["compilation"] == "default"
+    (start,) = json.loads((tmp_path / "run.json").read_text())["starts"]
+    assert start["compilation"] == Compiled.name
     assert zoo.load(tmp_path).architecture == "resnet"
 
 
@@ -191,11 +182,53 @@ def test_a_step_never_waits_for_the_gpu(store, tmp_path, monkeypatch, name, opti
 
 @pytest.mark.cuda
 @pytest.mark.filterwarnings("error:training without compilation")
-@pytest.mark.parametrize("mode", ["default", GRAPHS])
-@pytest.mark.parametrize("name", SMALL)
-def test_compiled_training_on_a_gpu_follows_eager(store, name, mode):
+@pytest.mark.parametrize("name", ["gca-unet", "fno"])
+def test_compiled_training_on_a_gpu_follows_eager(store, name):
     torch.compiler.reset()
-    found = trained(store, Compiled(mode), name=name, accelerator="cuda")
-    expected = trained(store, name=name, accelerator="cuda")
+    assert_alike(store, Compiled(), name=name)
+
+
+def assert_alike(store, callback, **settings):
+    found = trained(store, callback, accelerator="cuda", **settings)
+    expected = trained(store, accelerator="cuda", **settings)
     apart = torch.cat([(found[key] - expected[key]).flatten() for key in expected])
     assert apart.abs().median() < 1e-4  # A step moves a weight by about 3e-3.
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    calls, apply = [], replay._Replay.apply
+    monkeypatch.setattr(replay._Replay, "apply", lambda *given: calls.append(1) or apply(*given))
+    return calls
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("error:training without")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("name", zoo.list_models("convolutional", "operators"))
+def test_replayed_training_follows_eager(store, replays, name, precision):
+    assert_alike(store, Replayed(), name=name, width=8, options={"precision": precision})
+    assert len(replays) == 4
+
+
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("error:training without")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"options": {"accumulate_grad_batches": 2}},
+        {"options": {"precision": "16-mixed"}},
+        {"data": {"training_rollout": 2}},
+        {"name": Noisy, "rate": 0.0},
+    ],
+)
+def test_replaying_among_other_methods(store, replays, settings):
+    assert_alike(store, Replayed(), **settings)
+    assert replays
+
+
+@pytest.mark.cuda
+def test_a_pass_that_needs_much_memory_is_not_recorded(store, replays, monkeypatch):
+    monkeypatch.setattr(replay, "MOST_MEMORY", 0)
+    assert_alike(store, Replayed())
+    assert not replays

@@ -52,20 +52,21 @@ scales:
 
   gpu:
     dataset: {resolution: 48}
-    models: [unet, gca-unet, resnet, gca-resnet]
-    sizes: [16, 64, 256, 1024]
+    models: [unet, clifford-unet, rotational-unet, gca-unet,
+             resnet, clifford-resnet, rotational-resnet, gca-resnet]
+    sizes: [4, 16, 64, 256]
     seeds: [0, 1, 2]
-    learning_rates: [1e-3, 3e-3]
-    search_size: 256
-    runs_per_gpu: 4
+    learning_rates: [3e-3, 1e-2, 3e-2]
+    search_size: 64
+    runs_per_gpu: 6
     networks:
       unet: &gpu-unet {init_args: {multipliers: [1, 2, 2], blocks: 1}}
       clifford-unet: *gpu-unet
       rotational-unet: *gpu-unet
-      gca-unet: {init_args: {multipliers: [1, 2, 2], blocks: 1, width: 16}}
+      gca-unet: {init_args: {multipliers: [1, 2, 2], blocks: 1, width: 8}}
     base:
       data:
-        init_args: {batch_size: 32, validation_size: 32, test_size: 128}
+        init_args: {batch_size: 16, validation_size: 16, test_size: 64}
       trainer: {max_steps: 2000}
 
   # PDEArena's training settings, with the published GCA-UNet. The ResNets' size is our choice.

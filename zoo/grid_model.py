@@ -64,7 +64,7 @@ class GridModel(Wrapper):
         inputs = packing.input_slots(fields, frames_in, order)
         outputs = packing.output_slots(fields, frames_out, order)
         self.output_channels = len(outputs)
-        self.in_channels = self.task.in_channels(order)
+        self.triples = order == "triples"
         units = normalisation.scale | (normalisation.change if self.task.change else {})
         # The predicted variables come first, and then every input.
         rows = [variable.name for variable in fields.moving] + names
@@ -185,8 +185,10 @@ class GridModel(Wrapper):
         channels = torch.cat([values, torch.zeros_like(values[:, :1])], dim=1)[:, self.inputs]
         if not self.task.coordinates:
             return channels
-        located = with_positions(channels.movedim(1, -1), self.fields.boundaries)
-        return nn.functional.pad(located, (0, self.in_channels - located.shape[-1])).movedim(-1, 1)
+        located = with_positions(
+            channels.movedim(1, -1), self.fields.boundaries, triples=self.triples
+        )
+        return located.movedim(-1, 1)
 
     def unpack(self, channels: Tensor, grid: Iterable[int]) -> Tensor:
         """The network's output as frames in physical units, less their mean or the last frame."""

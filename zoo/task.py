@@ -73,14 +73,10 @@ class Task:
         """Of one call of the network."""
         return 1 if self.unroll else self.horizon
 
-    def position_channels(self, order: str) -> int:
-        """The position features, and the zeros that fill their last triple."""
-        count = count_position_features(self.fields.boundaries) * self.coordinates
-        return count + (-count % 3 if order == "triples" else 0)
-
     def in_channels(self, order: str) -> int:
         slots = packing.input_slots(self.fields, self.frames_in, order)
-        return len(slots) + self.position_channels(order)
+        positions = count_position_features(self.fields.boundaries, triples=order == "triples")
+        return len(slots) + positions * self.coordinates
 
     def network_grid(self, architecture: Architecture) -> tuple[int, ...]:
         """The grid of the network's input. One that cannot upscale is given an interpolation."""

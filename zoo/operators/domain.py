@@ -45,6 +45,14 @@ def whole(name: str, width: float) -> int:
     return max(1, math.floor(width + 0.5))
 
 
+def fno_widths(width: float, depth: int, expansion: float, padding: float) -> tuple[int, int]:
+    """The features of an FNO's layers and of its decoder, from its checked arguments."""
+    require_range("depth", depth, 1, 64)
+    require_range("expansion", expansion, 0.125, 64)
+    require_range("padding", padding, 0, 4)
+    return whole("width", width), whole("width times expansion", max(1, width * expansion))
+
+
 def grid_points(grid: Sequence[int], boundaries: Sequence[Boundary], like: Tensor) -> Tensor:
     """The coordinates of a grid's points, (*grid, axes)."""
     lines = [
@@ -66,14 +74,20 @@ def position_features(points: Tensor, boundaries: Sequence[Boundary]) -> Tensor:
     return torch.cat(features, -1)
 
 
-def count_position_features(boundaries: Sequence[Boundary]) -> int:
-    return len(boundaries) + boundaries.count("periodic")
+def count_position_features(boundaries: Sequence[Boundary], *, triples: bool = False) -> int:
+    """With `triples`, the zeros that fill the last triple count too."""
+    count = len(boundaries) + boundaries.count("periodic")
+    return count + (-count % 3 if triples else 0)
 
 
-def with_positions(values: Tensor, boundaries: Sequence[Boundary]) -> Tensor:
+def with_positions(
+    values: Tensor, boundaries: Sequence[Boundary], *, triples: bool = False
+) -> Tensor:
     """(batch, *grid, channels), followed by the position features of the last so many axes."""
     if not boundaries:
         return values
     points = grid_points(values.shape[-1 - len(boundaries) : -1], boundaries, values)
     features = position_features(points, boundaries)
+    if spare := count_position_features(boundaries, triples=triples) - features.shape[-1]:
+        features = nn.functional.pad(features, (0, spare))
     return torch.cat([values, features.expand(*values.shape[:-1], -1)], -1)

@@ -21,7 +21,7 @@ from zoo.layers.spectral import ModeMixing
 from zoo.operators.domain import (
     GridOperator,
     count_position_features,
-    whole,
+    fno_widths,
     with_positions,
 )
 
@@ -82,9 +82,7 @@ class FNO(GridOperator):
         horizon: int = 1,
     ) -> None:
         super().__init__(in_channels, out_channels, boundaries)
-        require_range("depth", depth, 1, 64)
-        require_range("expansion", expansion, 0.125, 64)
-        require_range("padding", padding, 0, 4)
+        channels, hidden = fno_widths(width, depth, expansion, padding)
         require_range("the horizon" + " of a space-time FNO" * space_time, horizon, 1 + space_time)
         if out_channels % horizon:
             raise InputError(f"{out_channels} out_channels do not make {horizon} equal frames")
@@ -97,8 +95,6 @@ class FNO(GridOperator):
             resolved = int((horizon - 1) * (1 + padding) / 2) + 1
             self.modes = (*self.modes[:-1], min(self.modes[-1], resolved))
         require_range("the product of the modes", math.prod(self.modes), 1, 2**24)
-        channels = whole("width", width)
-        hidden = whole("width times expansion", max(1, width * expansion))
 
         self.lift = Dense(in_channels + count_position_features(self.located), channels)
         self.layers = nn.ModuleList(

@@ -1,19 +1,17 @@
 """The FNO with group actions for its channel mixing."""
 
-import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from zoo.convolutional.backbone import Backbone
 from zoo.convolutional.kits import GCAKit
-from zoo.errors import require_range
 from zoo.fields import Boundary
 from zoo.layers.activation import activate
 from zoo.layers.channels import channels_last
 from zoo.layers.convolution import Kernels
 from zoo.layers.grids import per_axis
-from zoo.operators.domain import count_position_features, whole, with_positions
+from zoo.operators.domain import count_position_features, fno_widths, with_positions
 from zoo.operators.spectral_convolution import SpectralConvolution
 
 
@@ -44,18 +42,12 @@ class GCAFNO(Backbone):
     ) -> None:
         kit = GCAKit(boundaries=boundaries, epsilon=epsilon)
         super().__init__(kit, in_channels)
-        require_range("depth", depth, 1, 64)
-        require_range("expansion", expansion, 0.125, 64)
-        require_range("padding", padding, 0, 4)
+        n, hidden = fno_widths(width, depth, expansion, padding)
         modes = per_axis("modes", modes, len(boundaries), 4096)
-        n, hidden = whole("width", width), whole("width times expansion", max(1, width * expansion))
         self.located = kit.boundaries if positions else ()
-        count = count_position_features(self.located)
-        self.spare = -count % 3
+        added = count_position_features(self.located, triples=True) // 3
 
-        self.lift = kit.convolution(
-            kit.features("in_channels", in_channels) + math.ceil(count / 3), n, 1
-        )
+        self.lift = kit.convolution(kit.features("in_channels", in_channels) + added, n, 1)
         self.spectral = nn.ModuleList(
             SpectralConvolution(kit, n, n, modes, padding) for _ in range(depth)
         )
@@ -67,9 +59,8 @@ class GCAFNO(Backbone):
             layer.weight.data[-1] *= 2  # Or the signal would shrink threefold in each layer.
 
     def features(self, x: Tensor, kernels: Kernels) -> Tensor:
-        located = with_positions(x.movedim(1, -1), self.located)
-        x = channels_last(nn.functional.pad(located, (0, self.spare)).movedim(-1, 1))
-        v = self.lift(x, kernels)
+        located = with_positions(x.movedim(1, -1), self.located, triples=True)
+        v = self.lift(channels_last(located.movedim(-1, 1)), kernels)
         for gate, spectral, pointwise in zip(
             [None, *self.gates], self.spectral, self.pointwise, strict=True
         ):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from zoo.convolutional.kits import Kit
 from zoo.convolutional.unet import UNet
 from zoo.errors import require_range
-from zoo.layers.convolution import Kernels
+from zoo.layers.convolution import Convolution, Kernels
 from zoo.layers.grids import per_axis
 from zoo.operators.spectral_convolution import SpectralConvolution
 
@@ -19,7 +19,7 @@ class LocalAndGlobal(nn.Module):
     #: The spectral part takes the grid as it is, so a block must not wrap its input beforehand.
     margin = 0
 
-    def __init__(self, kit: Kit, local: Any, modes: Sequence[int], padding: float) -> None:
+    def __init__(self, kit: Kit, local: Convolution, modes: Sequence[int], padding: float) -> None:
         super().__init__()
         _, outputs, *_, inputs = local.weight.shape
         self.local = local
@@ -56,5 +56,6 @@ class UFNO(UNet):
         modes = per_axis("modes", modes, len(kit.boundaries), 4096)
         for level in list(self.down)[:spectral_levels]:
             for block in level.children():
-                block.conv1 = LocalAndGlobal(kit, block.get_submodule("conv1"), modes, padding)
+                assert isinstance(block.conv1, Convolution)
+                block.conv1 = LocalAndGlobal(kit, block.conv1, modes, padding)
             modes = tuple(-(-count // 2) for count in modes)

@@ -83,10 +83,8 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
         predicted = options["horizon"] * options["training_rollout"]
         room = store.frames // (3 if len(store) == 1 else 1) - predicted
         chosen["history"] = HISTORY if room > HISTORY else 1
-    data = survey(merged(config, data_section(**chosen)))
-    folds = len(store) < FEW and not data.store.in_pieces
-    if folds:
-        data = survey(merged(config, data_section(**chosen, fold=0)))
+    folds = 1 < len(store) < FEW  # One simulation is split in time.
+    data = survey(merged(config, data_section(**chosen | ({"fold": 0} if folds else {}))))
 
     points = math.prod(data.fields.shape)
     chosen["batch_size"] = int(np.clip(tailor.batch_points // points, 2, tailor.batch_size))

@@ -8,14 +8,14 @@ from datamodules.console import progress_bars
 from datamodules.layout import summary
 from datamodules.simulations import Simulations
 from recipes import results
-from recipes.config import ON_STORE, Config, changes, kind_of, parse_config
+from recipes.config import ON_STORE, Config, build_data, changes, kind_of, parse_config
 from recipes.defaults import default_config
 from recipes.fit import fit
 from recipes.listings import score_listing
 from recipes.networks import starter
 from recipes.options import merged, read_yaml
 from recipes.run_folder import dump_config
-from recipes.sources import make_run, survey
+from recipes.sources import make_run
 from zoo.errors import InputError
 
 
@@ -27,11 +27,12 @@ def main(options: Namespace) -> int:
         content["network"] = starter(options.model)
     content = merged(content, changes(options))
     config = parse_config(content)
+    data = build_data(config)
     if not (config["network"]["class_path"] or config["network"]["checkpoint"]):
         on_store = kind_of(config) is ON_STORE
-        default = default_config(survey(config)) if on_store else {"network": starter("mlp")}
+        default = default_config(data) if on_store else {"network": starter("mlp")}
         config = parse_config(merged(default, content))
-    run = make_run(config)
+    run = make_run(config, data)
     if options.print_config:
         run.sizer.sketch(run.network)
         print(dump_config(run.config), end="")

@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 import pytest
 import xarray as xr
 import yaml
 
 from datamodules import generate
+from datamodules.opening import open_both
 from recipes.options import read_yaml
 from recipes.recipe import list_recipes
 
@@ -88,3 +91,10 @@ def test_the_default_learns_and_fine_tunes_with_its_methods(fieldzoo, store):
     assert (tuned["change"], tuned["coordinates"]) == (True, True)
     plain = "--model=unet-shallow-water", "--network.change=true", "--print_config"
     assert "trained without network.change" in fieldzoo("fit", *small, *plain, status=2).err
+
+
+def test_choosing_a_default_does_not_open_the_store_again(fieldzoo, store, monkeypatch):
+    opened = Mock(wraps=open_both)
+    monkeypatch.setattr("datamodules.store.open_both", opened)
+    config_of(fieldzoo, "--data", store, "--network.width=4")
+    assert opened.call_count == 1

@@ -41,6 +41,8 @@ STARTERS: dict[str, dict[str, Any]] = {
 class Network:
     """A network, apart from the arguments that the data decides.
 
+    A method that is not stated is the checkpoint's, or else off.
+
     Args:
         class_path: A registry name, or the import path of a torch module.
         init_args: Its arguments.
@@ -55,13 +57,13 @@ class Network:
     init_args: dict[str, Any] = field(default_factory=dict)
     parameters: int | None = None
     checkpoint: str | None = None
-    unroll: bool = False
-    change: bool = False
-    coordinates: bool = False
+    unroll: bool | None = None
+    change: bool | None = None
+    coordinates: bool | None = None
 
     @property
     def methods(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in METHODS}
+        return {name: bool(getattr(self, name)) for name in METHODS}
 
     @classmethod
     def read(cls, content: object, where: str) -> Self:
@@ -173,7 +175,7 @@ class Sizer:
         return replace(network, init_args=network.init_args | {"width": allowed(width)})
 
     def resolved(self, network: Network) -> Network:
-        """With its class and width spelled out."""
+        """With its class, width and methods spelled out."""
         if network.checkpoint is not None:
             stored = checkpoint.read_description(network.checkpoint)
             name = network.class_path or stored["architecture"]
@@ -184,8 +186,10 @@ class Sizer:
             own = {key: value for key, value in stored["arguments"].items() if key not in anew}
             source = checkpoint.portable_name(network.checkpoint)
             methods = {key: on or stored.get(key, False) for key, on in network.methods.items()}
-            for key in ("change", "coordinates"):
-                if methods[key] and not stored.get(key):
+            for key in METHODS:
+                if stored.get(key) and getattr(network, key) is False:
+                    raise InputError(f"{source} was trained with network.{key}: leave it out")
+                if methods[key] and not stored.get(key) and key != "unroll":
                     raise InputError(f"{source} was trained without network.{key}: leave it out")
             network = Network(name, own | network.init_args, None, source, **methods)
         elif network.parameters is not None:
@@ -193,7 +197,7 @@ class Sizer:
             if network.class_path == "fno" and isinstance(task, Task) and len(task.fields.axes) > 2:
                 network = replace(network, init_args={"modes": VOLUME_MODES} | network.init_args)
             network = self.matched(network, target, "parameters")
-        return replace(network, parameters=None)
+        return replace(network, parameters=None, **network.methods)
 
     def _for(self, network: Network) -> Any:
         if isinstance(self.subject, Task):

@@ -98,3 +98,10 @@ def test_choosing_a_default_does_not_open_the_store_again(fieldzoo, store, monke
     monkeypatch.setattr("datamodules.store.open_both", opened)
     config_of(fieldzoo, "--data", store, "--network.width=4")
     assert opened.call_count == 1
+
+
+def test_a_checkpoints_method_cannot_be_turned_off(fieldzoo, store):
+    tuned = "--data", store, "--model=ufno-shallow-water"
+    assert config_of(fieldzoo, *tuned, "--network.unroll=false")["network"]["change"] is True
+    said = fieldzoo("fit", *tuned, "--network.change=false", "--print_config", status=2).err
+    assert "trained with network.change" in said

@@ -11,12 +11,13 @@ from datamodules.collocation import Collocation, Points
 from datamodules.problems.terms import OBSERVED, PDE
 from lit_modules.physics.balancing import Balance, balanced
 from lit_modules.physics.objective import Objective, summed
-from lit_modules.physics.optimisers import Stages, find_optimiser
+from lit_modules.physics.optimisers import SECOND_ORDER, Stages, find_optimiser
 from lit_modules.selection import BestWeights
 from zoo.errors import InputError, require_range, unknown
 from zoo.solution import Solution
 
 PRECISIONS = ("32-true", "64-true")
+LEARNING_RATE = 3e-3
 
 
 class PhysicsInformed(LightningModule):
@@ -46,7 +47,7 @@ class PhysicsInformed(LightningModule):
         optimiser: str = "gauss-newton",
         optimiser_arguments: dict[str, Any] | None = None,
         adam_steps: int = 0,
-        learning_rate: float = 3e-3,
+        learning_rate: float = LEARNING_RATE,
         weights: dict[str, float] | None = None,
         balance: Balance = "none",
         balance_every: int = 20,
@@ -59,6 +60,15 @@ class PhysicsInformed(LightningModule):
             raise unknown("balance", balance, get_args(Balance))
         self.solution = solution
         self.kind, self.arguments = find_optimiser(optimiser, optimiser_arguments or {})
+        if not issubclass(self.kind, SECOND_ORDER):
+            if "lr" in self.arguments:
+                raise InputError(f"{optimiser} follows a schedule: give learning_rate, not its lr")
+        # A resolved config states the default, whatever its optimiser.
+        elif learning_rate != LEARNING_RATE and not adam_steps:
+            raise InputError(
+                f"{optimiser} takes no learning_rate: leave it out, or give adam_steps or a "
+                f"first-order optimiser such as adam"
+            )
         self.adam_steps = adam_steps
         self.learning_rate = learning_rate
         self.weights = weights or {}

@@ -22,6 +22,8 @@ KINDS: dict[str, tuple[type[Optimizer], dict[str, Any]]] = {
     ),
     "gauss-newton": (GaussNewton, {}),
 }
+SECOND_ORDER = (GaussNewton, torch.optim.LBFGS)
+"""These find their own step lengths, and follow no schedule of the learning rate."""
 WARMUP = 0.02
 SETTLING = 0.3
 LBFGS_SCALE = 1e6
@@ -72,7 +74,7 @@ class Stages(Optimizer):
     ) -> None:
         super().__init__(parameters, {"done": 0})
         self.learning_rate, self.adam_steps, self.steps = learning_rate, adam_steps, steps
-        if not issubclass(kind, GaussNewton | torch.optim.LBFGS) and not 0 < steps < math.inf:
+        if not issubclass(kind, SECOND_ORDER) and not 0 < steps < math.inf:
             raise InputError("the cosine schedule needs an end: set max_steps or max_epochs")
         try:
             self.stages = [torch.optim.Adam(parameters, fused=True), kind(parameters, **arguments)]

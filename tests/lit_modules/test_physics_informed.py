@@ -108,7 +108,8 @@ def test_an_unknown_is_recovered():
 )
 def test_each_optimiser_solves_a_family_of_problems(optimiser, steps, precision, error):
     data = Collocation(Decay(), points=128, condition_points=16)
-    task = trained(data, steps, {"precision": precision}, optimiser=optimiser, learning_rate=0.05)
+    rate = {} if optimiser in ("gauss-newton", "lbfgs") else {"learning_rate": 0.05}
+    task = trained(data, steps, {"precision": precision}, optimiser=optimiser, **rate)
     assert task.trainer.global_step == steps
     assert data.score(task.solution)["relative_l2"] < error
 
@@ -207,6 +208,9 @@ def test_divergence_is_reported():
         ({"optimiser": "torch.nn.Linear"}, "not a torch optimiser"),
         ({"optimiser_arguments": {"dampening": 1}}, "did you mean 'damping'"),
         ({"optimiser": "lbfgs"}, "needs fixed points"),
+        ({"learning_rate": 0.1}, "gauss-newton takes no learning_rate"),
+        ({"optimiser": "lbfgs", "learning_rate": 0.1}, "lbfgs takes no learning_rate"),
+        ({"optimiser": "adam", "optimiser_arguments": {"lr": 0.1}}, "give learning_rate"),
         ({"weights": {"strat": 1}}, "did you mean 'start'"),
         ({"weights": {"start": -1}}, "weight of start"),
         ({"balance": "kernels"}, "did you mean 'kernel'"),
@@ -216,6 +220,12 @@ def test_divergence_is_reported():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         trained(Collocation(Decay(), candidates=2), 1, **arguments)
+
+
+def test_a_warm_start_takes_a_learning_rate():
+    data = Collocation(Decay(), points=4)
+    still = trained(data, 1, adam_steps=1, learning_rate=0)
+    assert flat(still).equal(flat(make_task(data)).double())
 
 
 def test_a_model_of_another_problem_is_refused():

@@ -10,6 +10,7 @@ from recipes.networks import starter
 from zoo import registry
 from zoo.errors import InputError
 from zoo.layout import Layout
+from zoo.task import Task
 
 TUNED_SIDE = 48
 """The longest grid axis of `beyond`. A longer one gets more levels, to see as much of it."""
@@ -21,13 +22,13 @@ SYMMETRIES: dict[str, dict[str, Any]] = {
 """By generated dataset. They need not hold for a part of one, such as water without its floor."""
 
 
-def steps_on_a_grid(data: Simulations) -> bool:
-    return data.task.steps_in_time and not data.fields.particles
+def steps_on_a_grid(task: Task) -> bool:
+    return task.steps_in_time and not task.fields.particles
 
 
 def default_config(data: Simulations) -> Config:
     """A network, and the methods to train it by."""
-    if not steps_on_a_grid(data):
+    if not steps_on_a_grid(data.task):
         name = "gca-gnn" if data.fields.particles else "fno"
         return {"network": starter("srresnet" if data.task.upscale > 1 else name)}
     network = starter("unet") | winning_network("unet", data)

@@ -12,7 +12,7 @@ from recipes.options import as_mapping, merged
 from recipes.recipe import Recipe
 from recipes.run import Run, digest, essentials, own_code
 from recipes.sources import ProblemSource, Source, StoreSource
-from recipes.tailoring import SIZE_TOLERANCE, tailored
+from recipes.tailoring import SIZE_TOLERANCE, tailored, with_own_methods
 from zoo import registry
 from zoo.errors import InputError, unknown
 
@@ -186,14 +186,16 @@ class Plan:
         if model in through:
             raise InputError(f"{' is like '.join([*through, model])}: give one of them a width")
         sizer, entry = self._source(model).sizer, self._entry(model)
-        if self.recipe.tailor:
-            sizer = replace(sizer, tolerance=SIZE_TOLERANCE)
         like = entry.get("like", self.recipe.like)
         entry = {key: value for key, value in entry.items() if key not in OWN}
         entry.setdefault("class_path", None if entry.get("checkpoint") else model)
         if like in (None, model):
             entry.setdefault("parameters", self.recipe.parameters)
-        network = sizer.resolved(Network.read(entry, f"networks.{model}"))
+        network = Network.read(entry, f"networks.{model}")
+        if self.recipe.tailor:
+            sizer = replace(sizer, tolerance=SIZE_TOLERANCE)
+            network = with_own_methods(network, sizer.subject)
+        network = sizer.resolved(network)
         if like not in (None, model) and "width" not in network.init_args:
             reference = self._network(str(like), (*through, model))
             target = self._source(str(like)).sizer.sizes(reference)[self.recipe.match]

@@ -11,7 +11,7 @@ from datamodules.simulations import HISTORY, Simulations
 from datamodules.store import Store
 from recipes.config import Config, data_section, init_args, parse_config
 from recipes.defaults import steps_on_a_grid, winning_methods, winning_network
-from recipes.networks import STARTERS
+from recipes.networks import STARTERS, Network, architecture
 from recipes.options import merged, typed
 from recipes.recipe import Recipe
 from recipes.sources import survey
@@ -19,6 +19,7 @@ from zoo import registry
 from zoo.errors import InputError, require_range
 from zoo.layout import Layout
 from zoo.task import Task
+from zoo.wrapper import accepted
 
 FEW = 100
 """With fewer simulations than this, which of them are held out matters as much as the seed."""
@@ -96,7 +97,7 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
     chosen["test_size"] = held_out if options["test_store"] is None else None
     length = {} if "max_epochs" in config["trainer"] else {"trainer": {"max_steps": steps}}
 
-    methods = {"model": {"init_args": winning_methods(data)}} if steps_on_a_grid(data) else {}
+    methods = {"model": {"init_args": winning_methods(data)}} if steps_on_a_grid(data.task) else {}
     allowed = [model for model in tailor.models if _suits(model, data.task)]
     models = recipe.models or allowed[: tailor.model_count]
     known = registry.list_models("convolutional", "operators")
@@ -113,6 +114,23 @@ def tailored(recipe: Recipe, overrides: Config) -> tuple[Recipe, str]:
         base=merged(data_section(**chosen), length, methods, recipe.base),
     )
     return recipe, _account(recipe, store, data)
+
+
+def with_own_methods(network: Network, task: Task) -> Network:
+    """A user's class gets the methods of the registry's networks, unless its entry states them.
+
+    They stay out of the recipe, which must not depend on the models that were asked for.
+    """
+    registered = network.class_path in registry.list_models()
+    if registered or network.checkpoint or not steps_on_a_grid(task):
+        return network
+    takes_channels = bool(accepted(architecture(network.class_path), {"in_channels": None}))
+    room = takes_channels and "in_channels" not in network.init_args
+    return replace(
+        network,
+        change=network.change is not False,
+        coordinates=room if network.coordinates is None else network.coordinates,
+    )
 
 
 def _suits(model: str, task: Task) -> bool:
@@ -134,7 +152,7 @@ def _network(
         return entry
     shape, twin = data.fields.shape, registry.real_twin(name) or name
     network: dict[str, Any] = {}
-    if steps_on_a_grid(data):
+    if steps_on_a_grid(data.task):
         network = winning_network(name, data)
     elif twin in ("unet", "ufno"):
         network = {"init_args": STARTERS[twin]}

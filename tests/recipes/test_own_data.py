@@ -100,6 +100,36 @@ def test_an_entry_is_tailored_by_its_architecture_and_not_by_its_name(waves, tmp
     assert [found[model].coordinates for model in networks] == [False, True, False]
 
 
+OWN = """
+from torch import nn
+
+class Free(nn.Conv2d):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels, 1)
+
+class Fixed(nn.Conv2d):
+    def __init__(self):
+        super().__init__(8, 3, 1)
+"""
+
+
+def test_a_users_class_gets_the_methods_that_it_can_take(store, tmp_path, monkeypatch):
+    (tmp_path / "own_classes.py").write_text(OWN)
+    monkeypatch.syspath_prepend(tmp_path)
+    networks = {"plain": {"class_path": "own_classes.Free", "change": False, "coordinates": False}}
+
+    def plan(*models):
+        recipe = load_recipe(list_recipes()["data-efficiency"], models=[*models], networks=networks)
+        return Plan(recipe, data_section(store=str(store)))
+
+    whole = plan("own_classes.Free", "own_classes.Fixed", "plain")
+    methods = [(network.change, network.coordinates) for network in whole.networks.values()]
+    assert methods == [(True, True), (True, False), (False, False)]
+    for model, network in whole.networks.items():
+        assert whole.sources[model].sizer.sizes(network)["flops"]
+    assert whole.experiment() == plan("plain").experiment()
+
+
 def test_the_history_leaves_room_for_a_training_rollout(store):
     recipe = load_recipe(list_recipes()["data-efficiency"], models=["fno"])
     plan = Plan(recipe, data_section(store=str(store), training_rollout=5))

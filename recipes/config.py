@@ -26,8 +26,6 @@ from lit_modules import FieldLearning, PhysicsInformed
 from recipes.networks import Network
 from recipes.options import (
     as_mapping,
-    import_class,
-    keywords,
     merged,
     parse_overrides,
     parser_errors,
@@ -35,6 +33,7 @@ from recipes.options import (
 )
 from recipes.tracking import Tracking
 from zoo import checkpoint
+from zoo.classes import import_class, keywords
 from zoo.errors import InputError, require_range
 
 Config = dict[str, Any]

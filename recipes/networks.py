@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 import zoo
-from recipes.options import as_mapping, import_class, keywords, require_keys
+from recipes.options import as_mapping, require_keys
 from zoo import budget, checkpoint, registry, remote
+from zoo.classes import import_class, keywords
 from zoo.errors import InputError, unknown
 from zoo.task import METHODS, Task
 from zoo.wrapper import Architecture, build_network

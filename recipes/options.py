@@ -1,9 +1,7 @@
 """Reading YAML and checking its keys, with errors of one line."""
 
-import inspect
-import pkgutil
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +9,7 @@ from typing import Any, TypeVar
 import jsonargparse
 
 from recipes.yaml_text import MOST_CHARACTERS, parse_yaml
+from zoo.classes import keywords
 from zoo.errors import InputError, unknown
 from zoo.files import require_file
 
@@ -61,24 +60,6 @@ def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> N
     for key in given:
         if key not in names:
             raise unknown(f"{where} option", key, names)
-
-
-def keywords(function: Callable[..., Any]) -> list[str] | None:
-    """The names that a function or class takes; None if it takes any."""
-    parameters = inspect.signature(function).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return None
-    return list(parameters)
-
-
-def import_class(class_path: object, parent: type[T]) -> type[T]:
-    try:
-        found = pkgutil.resolve_name(str(class_path))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import {class_path!r}: {error}") from error
-    if not (isinstance(found, type) and issubclass(found, parent)):
-        raise InputError(f"{class_path!r} is not a subclass of {parent.__name__}")
-    return found
 
 
 def typed(kind: type[T], content: object, where: str) -> T:

@@ -17,10 +17,10 @@ from torch import nn
 import zoo
 from recipes.config import Config, init_args
 from recipes.networks import Network, Sizer, architecture
-from recipes.options import import_class
 from recipes.results import BASELINES
 from recipes.run_folder import RunFolder
 from zoo import checkpoint
+from zoo.classes import import_class
 from zoo.errors import InputError
 from zoo.layout import Layout
 

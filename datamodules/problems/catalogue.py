@@ -1,6 +1,5 @@
 """The shipped problems by name, and a user's by class path."""
 
-import inspect
 import keyword
 import pkgutil
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from datamodules.problems.problem import Problem
+from zoo.classes import import_class, keywords
 from zoo.errors import InputError, unknown
 
 SHIPPED = {
@@ -30,9 +30,8 @@ def create_problem(problem: str | Problem, settings: Mapping[str, Any] | None = 
     """A problem from its name or class path and its settings, or a given one; checked."""
     if isinstance(problem, str):
         kind, settings = _find(problem), settings or {}
-        accepted = inspect.signature(kind).parameters
-        if not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
-            for key in settings.keys() - accepted.keys():
+        if (accepted := keywords(kind)) is not None:
+            for key in settings.keys() - accepted:
                 raise unknown(f"setting of {problem}", key, accepted)
         try:
             problem = kind(**settings)
@@ -51,13 +50,7 @@ def _find(name: str) -> type[Problem]:
         return pkgutil.resolve_name(f"datamodules.problems.{SHIPPED[name]}")
     if "." not in name and ":" not in name:
         raise unknown("problem", name, SHIPPED)
-    try:
-        kind = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import the problem {name}: {error}") from error
-    if not (isinstance(kind, type) and issubclass(kind, Problem)):
-        raise InputError(f"{name} is not a subclass of Problem")
-    return kind
+    return import_class(name, Problem)
 
 
 def _require_names(problem: Problem) -> None:

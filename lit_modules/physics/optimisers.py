@@ -1,8 +1,6 @@
 """The optimisers of physics-informed training, behind one object."""
 
-import inspect
 import math
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +10,7 @@ from torch.optim import Optimizer
 
 from lit_modules.physics.gauss_newton import GaussNewton
 from lit_modules.physics.objective import Objective
+from zoo.classes import import_class, keywords
 from zoo.errors import InputError, unknown
 
 KINDS: dict[str, tuple[type[Optimizer], dict[str, Any]]] = {
@@ -39,16 +38,10 @@ def find_optimiser(
     elif "." not in name:
         raise unknown("optimiser", name, KINDS)
     else:
-        try:
-            kind, defaults = pkgutil.resolve_name(name), {}
-        except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import the optimiser {name}: {error}") from error
-        if not (isinstance(kind, type) and issubclass(kind, Optimizer)):
-            raise InputError(f"{name} is not a torch optimiser")
-    accepted = inspect.signature(kind).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for key in arguments.keys() - list(accepted)[1:]:
-            raise unknown(f"argument of {name}", key, list(accepted)[1:])
+        kind, defaults = import_class(name, Optimizer), {}
+    if accepted := keywords(kind):
+        for key in arguments.keys() - accepted[1:]:
+            raise unknown(f"argument of {name}", key, accepted[1:])
     return kind, defaults | dict(arguments)
 
 

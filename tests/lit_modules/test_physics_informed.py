@@ -205,7 +205,7 @@ def test_divergence_is_reported():
     ("arguments", "message"),
     [
         ({"optimiser": "gauss_newton"}, "did you mean 'gauss-newton'"),
-        ({"optimiser": "torch.nn.Linear"}, "not a torch optimiser"),
+        ({"optimiser": "torch.nn.Linear"}, "not a subclass of Optimizer"),
         ({"optimiser_arguments": {"dampening": 1}}, "did you mean 'damping'"),
         ({"optimiser": "lbfgs"}, "needs fixed points"),
         ({"learning_rate": 0.1}, "gauss-newton takes no learning_rate"),

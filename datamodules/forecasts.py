@@ -7,11 +7,12 @@ from pathlib import Path
 import xarray as xr
 
 from datamodules.console import claimed_path, progress_bars
-from datamodules.store import COMPLETE, FORMAT_VERSION, VERSION_KEY, Store
+from datamodules.store import COMPLETE, FORMAT_VERSION, Store
 from datamodules.subset import READ_BYTES
 from datamodules.writer import CHECKSUM, UNOFFICIAL
 from zoo.errors import InputError
 from zoo.files import replacing
+from zoo.layout import VERSION_KEY
 
 
 def in_batches(

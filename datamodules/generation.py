@@ -20,18 +20,12 @@ from datamodules.devices import best_device, count_devices
 from datamodules.repair import discard_damage, reads_back
 from datamodules.solvers import SOLVERS
 from datamodules.solvers.solver import Solver
-from datamodules.store import (
-    COMPLETE,
-    FORMAT_VERSION,
-    MOST_SAMPLES,
-    READ_ERRORS,
-    VERSION_KEY,
-    Store,
-)
+from datamodules.store import COMPLETE, FORMAT_VERSION, MOST_SAMPLES, READ_ERRORS, Store
 from datamodules.workers import Ended, Send, spread
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError, require_range, unknown
 from zoo.files import cache_folder, require_version, writing
+from zoo.layout import VERSION_KEY
 
 FEWEST_BATCHES_PER_WORKER = 3
 """Less work than this does not repay the start of a process."""

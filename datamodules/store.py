@@ -14,7 +14,7 @@ import zarr
 from torch import Tensor
 
 from datamodules import chunks
-from datamodules.opening import open_both, open_store
+from datamodules.opening import open_both
 from zoo import labelled, lazy, masks
 from zoo.conforming import conform
 from zoo.dimensions import MOST_LENGTH, lookup
@@ -24,8 +24,6 @@ from zoo.files import require_version
 from zoo.layout import VERSION_KEY, Layout, require
 from zoo.times import steps_like
 from zoo.understanding import understand
-
-__all__ = ["COMPLETE", "FORMAT_VERSION", "VERSION_KEY", "Block", "Store", "open_store"]
 
 FORMAT_VERSION = 1
 COMPLETE = "complete"

@@ -9,10 +9,11 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
 
-from datamodules.store import COMPLETE, FORMAT_VERSION, VERSION_KEY
+from datamodules.store import COMPLETE, FORMAT_VERSION
 from zoo.fields import Fields
 from zoo.files import replacing
 from zoo.labelled import attributes
+from zoo.layout import VERSION_KEY
 
 MARKS_PER_CHUNK = 4096
 CHECKSUM = Crc32cCodec()

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import torch
 import xarray as xr
 
-from datamodules.store import VERSION_KEY
 from lit_modules.equations import pde_loss
 from zoo import conforming, labelled
 from zoo.errors import InputError, require_range
 from zoo.grid_model import GridModel
+from zoo.layout import VERSION_KEY
 
 Model = TypeVar("Model", bound=GridModel)
 

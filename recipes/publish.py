@@ -9,7 +9,7 @@ from recipes.cards import card_text
 from recipes.config import Config, build_data, init_args
 from recipes.evaluation import evaluate, evaluate_solution
 from recipes.options import read_yaml
-from recipes.run_folder import dump_config
+from recipes.yaml_text import dump_yaml
 from zoo.errors import InputError
 from zoo.files import write_text
 
@@ -30,7 +30,7 @@ def publish(run: Path, folder: Path) -> None:
         _halve(model, config, run)
     zoo.save(model, folder, half=not solution)
     config["wandb"]["dir"] = None
-    write_text(folder / "config.yaml", dump_config(config))
+    write_text(folder / "config.yaml", dump_yaml(config))
     write_text(folder / "README.md", card_text(folder.name, model))
 
 

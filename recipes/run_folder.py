@@ -77,7 +77,7 @@ class RunFolder:
         record = self.record() if (self.path / "run.json").exists() else first | facts
         record["starts"].append(environment() | start)
         write_record(self.path / "run.json", FORMAT_VERSION, record)
-        write_text(self.path / "config.yaml", dump_config(config))
+        write_text(self.path / "config.yaml", dump_yaml(config))
 
     def record(self) -> dict[str, Any]:
         return read_record(self.path / "run.json", FORMAT_VERSION)
@@ -136,10 +136,6 @@ def _difference(before: Any, now: Any, key: str = "") -> str | None:
         return None if before == now else f"another config ({key[1:]} {before}, not {now})"
     found = (_difference(before.get(name), now.get(name), f"{key}.{name}") for name in before | now)
     return next(filter(None, found), None)
-
-
-def dump_config(config: dict[str, Any]) -> str:
-    return dump_yaml(config)
 
 
 def environment() -> dict[str, Any]:

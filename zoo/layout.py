@@ -56,9 +56,9 @@ class Layout:
             object.__setattr__(self, "periodic", ())
         for option in ("inputs", "targets", "ignore", "grid", "periodic", "masked"):
             if (names := getattr(self, option)) is not None:
-                object.__setattr__(self, option, _listed(names))
+                object.__setattr__(self, option, listed(names))
         if self.vectors is not None:
-            vectors = {name: list(_listed(parts)) for name, parts in self.vectors.items()}
+            vectors = {name: list(listed(parts)) for name, parts in self.vectors.items()}
             object.__setattr__(self, "vectors", vectors)
         for option in ("time_stride", "piece_frames"):
             if getattr(self, option) is not None:
@@ -97,6 +97,6 @@ def require(what: str, name: str, among: Iterable[Any]) -> str:
     return found
 
 
-def _listed(names: Names) -> tuple[str, ...]:
+def listed(names: Names) -> tuple[str, ...]:
     parts = names.split(",") if isinstance(names, str) else names
     return tuple(str(part).strip() for part in parts if str(part).strip())

@@ -14,10 +14,11 @@ import zarr
 
 from datamodules.console import claimed_path, progress_bars
 from datamodules.importers.source import Files, Source
-from datamodules.store import FORMAT_VERSION, IMPORTED, READ_ERRORS, VERSION_KEY
+from datamodules.store import FORMAT_VERSION, IMPORTED, READ_ERRORS
 from datamodules.writer import StoreWriter, create_store
 from zoo.errors import InputError
 from zoo.files import require_version
+from zoo.layout import VERSION_KEY
 
 BLOCK_BYTES = 2**25
 """Of one variable. Also the longest trajectory that is one chunk."""

@@ -15,17 +15,11 @@ from datamodules.importers.joining import Joiner, require_alike
 from datamodules.importers.numpy_files import UNNAMED
 from datamodules.importers.opened import Opened, naming
 from datamodules.layout import Layout, summary, understand
-from datamodules.store import (
-    COMPLETE,
-    FORMAT_VERSION,
-    MOST_SAMPLES,
-    MOST_TRAJECTORY_BYTES,
-    VERSION_KEY,
-)
+from datamodules.store import COMPLETE, FORMAT_VERSION, MOST_SAMPLES, MOST_TRAJECTORY_BYTES
 from zoo import labelled, masks
 from zoo.dimensions import usual_name
 from zoo.errors import InputError, require_range, unknown
-from zoo.layout import Names, find
+from zoo.layout import VERSION_KEY, Names, find, listed
 from zoo.understanding import prepared
 
 JOINS = ("samples", "time", "variables")
@@ -66,8 +60,8 @@ class Source:
         self.paths = _in_order(files)
         self.layout = Layout.from_dict(layout)
         by_array = dims if isinstance(dims, Mapping) else {"": dims} if dims else {}
-        self.dims = {name: _listed(axes) for name, axes in by_array.items()}
-        self.names, self.group, self.join = _listed(names or ()), group, join
+        self.dims = {name: list(listed(axes)) for name, axes in by_array.items()}
+        self.names, self.group, self.join = list(listed(names or ())), group, join
         with progress_bars(show=progress and len(self.paths) > 1, transient=True) as bars:
             opened = [self._open(path) for path in bars.track(self.paths, description="Opening")]
         self.kinds = list(dict.fromkeys(file.kind for file in opened))
@@ -83,10 +77,8 @@ class Source:
         require_range("the number of samples", joiner.sizes["sample"], 1, MOST_SAMPLES)
         self.close = joiner.close
         with naming(self.name):
-            widest = max(canonical[0].dataset.data_vars.values(), key=lambda array: array.ndim)
-            axes = [str(dim) for dim in widest.dims if dim not in ("sample", "time")]
             rest = Layout(
-                grid=axes if self.layout.grid else None,
+                grid=list(joiner.grid) if self.layout.grid else None,
                 time_step=self.layout.time_step,
                 time_stride=self.layout.time_stride,
             )
@@ -221,10 +213,6 @@ def _in_order(files: Files) -> list[Path]:
         return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(path.absolute())
 
     return sorted(paths, key=natural)
-
-
-def _listed(names: Names) -> list[str]:
-    return list(Layout(grid=names).grid or ())
 
 
 def _stem(path: Path) -> str:

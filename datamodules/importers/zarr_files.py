@@ -11,7 +11,8 @@ from datamodules.importers.arrays import REAL, Array, Contents
 from datamodules.importers.limits import DEEPEST, require_entry, require_memory, require_shape
 from datamodules.importers.numpy_files import UNNAMED
 from datamodules.importers.opened import Opened
-from datamodules.store import COMPLETE, open_store
+from datamodules.opening import open_store
+from datamodules.store import COMPLETE
 from zoo.errors import InputError
 
 MARKS = ("zarr.json", ".zgroup", ".zarray")

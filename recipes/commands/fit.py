@@ -14,8 +14,8 @@ from recipes.fit import fit
 from recipes.listings import score_listing
 from recipes.networks import starter
 from recipes.options import merged, read_yaml
-from recipes.run_folder import dump_config
 from recipes.sources import make_run
+from recipes.yaml_text import dump_yaml
 from zoo.errors import InputError
 
 
@@ -35,7 +35,7 @@ def main(options: Namespace) -> int:
     run = make_run(config, data)
     if options.print_config:
         run.sizer.sketch(run.network)
-        print(dump_config(run.config), end="")
+        print(dump_yaml(run.config), end="")
         return 0
     run.facts  # noqa: B018 (any mistake shows before the progress bar does)
     leads = rank_zero_only.rank == 0  # type: ignore[attr-defined]

@@ -9,14 +9,6 @@ from datamodules import Simulations
 from lit_modules import FieldLearning, score
 from lit_modules.baselines import Persistence
 
-QUIET = {
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-    "accelerator": "cpu",
-}
-
 
 def linear_task(data, **options):
     torch.manual_seed(0)
@@ -40,10 +32,10 @@ class Watch(lightning.Callback):
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-def test_a_plain_trainer_learns_the_drift(waves, precision):
+def test_a_plain_trainer_learns_the_drift(waves, quiet_trainer, precision):
     data = Simulations(waves(samples=40))
     task = linear_task(data, learning_rate=0.03)
-    trainer = lightning.Trainer(max_steps=150, precision=precision, **QUIET)
+    trainer = quiet_trainer(max_steps=150, precision=precision)
     trainer.fit(task, data)
     (tested,) = trainer.test(task, data, verbose=False)
     simple = score(Persistence(data.task), data.test_dataloader(), scale=data.score_scale)
@@ -52,17 +44,19 @@ def test_a_plain_trainer_learns_the_drift(waves, precision):
     assert {f"test/{name}": value for name, value in direct.items()} == pytest.approx(tested)
 
 
-def test_the_rate_warms_up_then_follows_a_cosine_and_the_last_step_is_validated(waves):
+def test_the_rate_warms_up_then_follows_a_cosine_and_the_last_step_is_validated(
+    waves, quiet_trainer
+):
     data, watch = Simulations(waves()), Watch()
     task = linear_task(data, learning_rate=0.1, warmup=0.2, gradient_clip=0.01)
-    lightning.Trainer(max_steps=20, callbacks=[watch], **QUIET).fit(task, data)
+    quiet_trainer(max_steps=20, callbacks=[watch]).fit(task, data)
     cosine = [0.05 * (1 + math.cos(math.pi * step / 16)) for step in range(16)]
     assert watch.rates == pytest.approx([0.025, 0.05, 0.075, 0.1, *cosine])
     assert list(watch.scores) == [8, 16, 20]
     assert max(watch.norms) == pytest.approx(0.01, rel=1e-3)
 
 
-def test_training_ends_with_the_best_weights_not_the_last(waves):
+def test_training_ends_with_the_best_weights_not_the_last(waves, quiet_trainer):
     class Spoil(Watch):
         def on_train_batch_end(self, trainer, module, *_):
             if trainer.global_step == 20:
@@ -70,26 +64,26 @@ def test_training_ends_with_the_best_weights_not_the_last(waves):
 
     data, watch = Simulations(waves()), Spoil()
     task = linear_task(data, learning_rate=0.01)
-    lightning.Trainer(max_epochs=3, callbacks=[watch], **QUIET).fit(task, data)
+    quiet_trainer(max_epochs=3, callbacks=[watch]).fit(task, data)
     assert watch.scores[24] > 10 * watch.scores[16]
     assert task.best.step == 16
     kept = score(task.model, data.val_dataloader(), scale=data.score_scale)
     assert kept["mse"] == pytest.approx(watch.scores[16])
 
 
-def test_a_second_fit_does_not_fall_back_on_the_weights_of_the_first(waves):
+def test_a_second_fit_does_not_fall_back_on_the_weights_of_the_first(waves, quiet_trainer):
     task = linear_task(Simulations(waves()), learning_rate=0.03)
-    lightning.Trainer(max_steps=60, **QUIET).fit(task, Simulations(waves()))
+    quiet_trainer(max_steps=60).fit(task, Simulations(waves()))
     first, before = task.best.score, task.model.network.weight.clone()
     backwards = waves().isel(time=slice(None, None, -1)).assign_coords(time=waves().time)
-    lightning.Trainer(max_steps=2, **QUIET).fit(task, Simulations(backwards))
+    quiet_trainer(max_steps=2).fit(task, Simulations(backwards))
     assert task.best.score > first
     assert not torch.equal(task.model.network.weight, before)
 
 
-def test_divergence_stops_the_training_and_is_recorded(waves):
+def test_divergence_stops_the_training_and_is_recorded(waves, quiet_trainer):
     data = Simulations(waves())
-    task, trainer = linear_task(data, learning_rate=1e30), lightning.Trainer(max_epochs=9, **QUIET)
+    task, trainer = linear_task(data, learning_rate=1e30), quiet_trainer(max_epochs=9)
     trainer.fit(task, data)
     assert task.best.diverged
     assert trainer.global_step == 8
@@ -97,12 +91,12 @@ def test_divergence_stops_the_training_and_is_recorded(waves):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
-def test_a_gpu_holds_the_data_and_trains_as_the_cpu_does(waves, precision):
+def test_a_gpu_holds_the_data_and_trains_as_the_cpu_does(waves, quiet_trainer, precision):
     found = []
     for options in ({}, {"accelerator": "cuda", "devices": 1, "precision": precision}):
         data = Simulations(waves())
         task = linear_task(data)
-        lightning.Trainer(max_steps=20, **QUIET | options).fit(task, data)
+        quiet_trainer(max_steps=20, **options).fit(task, data)
         found.append(task.best.score)
     assert data.subsets["train"].held.frames.is_cuda
     assert found[1] == pytest.approx(found[0], rel=0.05)

@@ -11,14 +11,6 @@ from datamodules import Simulations
 from lit_modules import FieldLearning, score
 from lit_modules.muon import Muon
 
-QUIET = {
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-    "accelerator": "cpu",
-}
-
 
 class Constant(nn.Module):
     def __init__(self, in_channels, out_channels, value=0.0):
@@ -51,12 +43,12 @@ def test_a_change_is_added_to_the_last_frame_in_units_of_the_typical_change(wave
         assert_close(future[:, step], batch.frames[:, -1] + (step + 1) * typical)
 
 
-def test_a_change_model_keeps_masked_points_masked_and_its_gradients_finite(waves):
+def test_a_change_model_keeps_masked_points_masked_and_its_gradients_finite(waves, quiet_trainer):
     dataset = waves()
     dataset["heat"] = dataset.heat.where(dataset.x > 2)
     data = Simulations(dataset, training_rollout=2)
     model = data.model(nn.Conv2d, change=True, kernel_size=1)
-    lightning.Trainer(max_steps=3, **QUIET).fit(FieldLearning(model), data)
+    quiet_trainer(max_steps=3).fit(FieldLearning(model), data)
     assert model.network.weight.isfinite().all()
     forecast = model.predict(dataset, steps=2)
     assert (forecast.heat.isnull() == (forecast.x <= 2)).all()
@@ -82,7 +74,7 @@ def test_a_saved_model_keeps_its_methods(waves, tmp_path):
     assert zoo.load(tmp_path / "model").predict(waves()).identical(model.predict(waves()))
 
 
-def test_a_training_rollout_feeds_the_model_its_own_output(waves):
+def test_a_training_rollout_feeds_the_model_its_own_output(waves, quiet_trainer):
     data = Simulations(waves(), training_rollout=3)
     model, batch = linear(data), next(iter(data.train_dataloader()))
     frames, errors = batch.frames, []
@@ -93,11 +85,11 @@ def test_a_training_rollout_feeds_the_model_its_own_output(waves):
     (expected,) = torch.autograd.grad(sum(errors) / 3, model.network.weight)
     found = []
     model.network.weight.register_hook(found.append)
-    lightning.Trainer(max_steps=1, **QUIET).fit(FieldLearning(model), data)
+    quiet_trainer(max_steps=1).fit(FieldLearning(model), data)
     assert_close(found, [expected])
 
 
-def test_the_last_epochs_go_without_symmetries(waves):
+def test_the_last_epochs_go_without_symmetries(waves, quiet_trainer):
     data, plain = Simulations(waves()), []
     model = linear(data)
     floor = next(iter(data.train_dataloader())).static[0, :1]
@@ -106,7 +98,7 @@ def test_the_last_epochs_go_without_symmetries(waves):
         lambda _, x: plain.append(torch.allclose(x[0][0, 6:7], expected, atol=1e-5))
     )
     task = FieldLearning(model, symmetries=["shift-x"], plain_epochs=1.5)
-    lightning.Trainer(max_epochs=3, limit_val_batches=0, **QUIET).fit(task, data)
+    quiet_trainer(max_epochs=3, limit_val_batches=0).fit(task, data)
     assert plain[12:] == [True] * 12
     assert sum(plain[:12]) < 6
 
@@ -120,10 +112,10 @@ class Recording(lightning.Callback):
 
 
 @pytest.mark.parametrize("options", [{"limit_val_batches": 0}, {"accumulate_grad_batches": 2}])
-def test_training_ends_with_the_moving_average_that_was_validated(waves, options):
+def test_training_ends_with_the_moving_average_that_was_validated(waves, quiet_trainer, options):
     data, record = Simulations(waves()), Recording()
     task = FieldLearning(linear(data), learning_rate=0.03, averaging=0.25)
-    lightning.Trainer(max_steps=12, callbacks=[record], **QUIET, **options).fit(task, data)
+    quiet_trainer(max_steps=12, callbacks=[record], **options).fit(task, data)
     average = sum(record.weights[step] for step in (1, 2, 3)) / 3
     for step in range(4, 13):
         average = (2 * average + record.weights[step]) / 3
@@ -133,13 +125,13 @@ def test_training_ends_with_the_moving_average_that_was_validated(waves, options
         assert kept["mse"] == pytest.approx(task.best.score)
 
 
-def test_the_average_survives_a_resume(waves, tmp_path):
+def test_the_average_survives_a_resume(waves, quiet_trainer, tmp_path):
     def train(**options):
         data = Simulations(waves())
         task = FieldLearning(linear(data), learning_rate=0.03, averaging=0.5)
         saving = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)
-        settings = QUIET | {"enable_checkpointing": True, "callbacks": [saving]}
-        lightning.Trainer(max_steps=16, **settings).fit(task, data, **options)
+        settings = {"enable_checkpointing": True, "callbacks": [saving]}
+        quiet_trainer(max_steps=16, **settings).fit(task, data, **options)
         return task.model.network.weight
 
     assert torch.equal(train(), train(ckpt_path=tmp_path / "step=8.ckpt"))

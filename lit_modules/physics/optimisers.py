@@ -1,8 +1,6 @@
 """The optimisers of physics-informed training, behind one object."""
 
-import inspect
 import math
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +10,7 @@ from torch.optim import Optimizer
 
 from lit_modules.physics.gauss_newton import GaussNewton
 from lit_modules.physics.objective import Objective
+from zoo.classes import import_class, keywords
 from zoo.errors import InputError, unknown
 
 KINDS: dict[str, tuple[type[Optimizer], dict[str, Any]]] = {
@@ -22,6 +21,8 @@ KINDS: dict[str, tuple[type[Optimizer], dict[str, Any]]] = {
     ),
     "gauss-newton": (GaussNewton, {}),
 }
+SECOND_ORDER = (GaussNewton, torch.optim.LBFGS)
+"""These find their own step lengths, and follow no schedule of the learning rate."""
 WARMUP = 0.02
 SETTLING = 0.3
 LBFGS_SCALE = 1e6
@@ -37,16 +38,10 @@ def find_optimiser(
     elif "." not in name:
         raise unknown("optimiser", name, KINDS)
     else:
-        try:
-            kind, defaults = pkgutil.resolve_name(name), {}
-        except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import the optimiser {name}: {error}") from error
-        if not (isinstance(kind, type) and issubclass(kind, Optimizer)):
-            raise InputError(f"{name} is not a torch optimiser")
-    accepted = inspect.signature(kind).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for key in arguments.keys() - list(accepted)[1:]:
-            raise unknown(f"argument of {name}", key, list(accepted)[1:])
+        kind, defaults = import_class(name, Optimizer), {}
+    if accepted := keywords(kind):
+        for key in arguments.keys() - accepted[1:]:
+            raise unknown(f"argument of {name}", key, accepted[1:])
     return kind, defaults | dict(arguments)
 
 
@@ -72,7 +67,7 @@ class Stages(Optimizer):
     ) -> None:
         super().__init__(parameters, {"done": 0})
         self.learning_rate, self.adam_steps, self.steps = learning_rate, adam_steps, steps
-        if not issubclass(kind, GaussNewton | torch.optim.LBFGS) and not 0 < steps < math.inf:
+        if not issubclass(kind, SECOND_ORDER) and not 0 < steps < math.inf:
             raise InputError("the cosine schedule needs an end: set max_steps or max_epochs")
         try:
             self.stages = [torch.optim.Adam(parameters, fused=True), kind(parameters, **arguments)]

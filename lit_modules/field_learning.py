@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -21,6 +21,7 @@ from lit_modules.selection import BestWeights
 from lit_modules.symmetries import Symmetries
 from zoo.errors import InputError, require_range, unknown
 from zoo.grid_model import GridModel
+from zoo.layout import Names, listed
 
 
 class FieldLearning(LightningModule):
@@ -72,7 +73,7 @@ class FieldLearning(LightningModule):
         pde_weight: float = 0.0,
         derivatives: str | None = None,
         equation: Mapping[str, Any] | None = None,
-        symmetries: Sequence[str] = (),
+        symmetries: Names = (),
         plain_epochs: float = 0.0,
         rollout_steps: int = 5,
         validate_rollouts: bool = False,
@@ -108,7 +109,10 @@ class FieldLearning(LightningModule):
         )
         self.data_weight, self.pde_weight = data_weight, pde_weight
         self.derivatives, self.equation = derivatives, equation
-        self.symmetries, self.plain_epochs = Symmetries(symmetries, model.fields), plain_epochs
+        self.symmetries, self.plain_epochs = (
+            Symmetries(listed(symmetries), model.fields),
+            plain_epochs,
+        )
         self.rollout_steps = rollout_steps * model.task.steps_in_time
         self.validate_rollouts = validate_rollouts
         self.scale = scale

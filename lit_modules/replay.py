@@ -24,6 +24,7 @@ class Replayed(Substitution):
     """
 
     name = "CUDA graphs"
+    unused: bool
 
     def prepare(self, network: nn.Module, x: Tensor) -> Forward:
         if not x.is_cuda:

@@ -39,7 +39,7 @@ An `mse` is in units of the field's variance.
 ## Training
 
 {steps:,} steps of batch {batch_size} on {train_size:,} {unit}, in {precision} precision:
-{minutes:.1f} processor minutes on {hardware}. In this folder:
+{minutes:.1f} processor minutes on {hardware}. In a copy of this folder:
 
 ```
 {command}
@@ -75,7 +75,7 @@ square on fresh points.
 ## Training
 
 {steps:,} steps of {optimiser} on {batch_size:,} points, in {precision} precision:
-{minutes:.1f} processor minutes on {hardware}. In this folder:
+{minutes:.1f} processor minutes on {hardware}. In a copy of this folder:
 
 ```
 {command}

@@ -5,10 +5,11 @@ import math
 import time
 
 import torch
+from rich.filesize import decimal
 
 from datamodules.devices import count_gpus
 from recipes.config import init_args
-from recipes.listings import Listing
+from recipes.listings import Listing, counted
 from recipes.run import count_steps
 from recipes.run_folder import hardware
 from recipes.runner import Runner
@@ -32,7 +33,7 @@ def show_estimate(runner: Runner) -> None:
     for point in runner.search_points:
         runs += [(point, f"{rate:g}") for rate in plan.learning_rates(point.model)]
     sizes = {model: plan.sources[model].sizer.sizes(net) for model, net in plan.networks.items()}
-    rows, seconds, disk = [], 0.0, 0
+    rows, costs, disk = [], [], 0
     for point, rate in sorted(runs, key=lambda run: (list(sizes).index(run[0].model), run[0])):
         source, (parameters, flops) = plan.sources[point.model], sizes[point.model].values()
         trainer, (batches, batch_size) = source.base["trainer"], source.batches(point.size)
@@ -44,7 +45,8 @@ def show_estimate(runner: Runner) -> None:
         if data.get("extra_inputs"):  # They are a second batch.
             calls *= 2
         cost = steps * (STEP_SECONDS + BACKWARD * flops * calls / speed)
-        seconds, disk = seconds + cost, disk + 4 * COPIES_OF_WEIGHTS * parameters
+        costs.append(cost)
+        disk += 4 * COPIES_OF_WEIGHTS * parameters
         rates = plan.learning_rates(point.model)
         fixed = rates[0] if rates else init_args(source.base, "model")["learning_rate"]
         rate = rate or ("best" if plan.searches(point.model) else f"{fixed:g}")
@@ -52,15 +54,16 @@ def show_estimate(runner: Runner) -> None:
         shown = duration(cost) if point.size else "?"
         rows.append([point.model, str(point.size or ""), str(point.seed), rate, *numbers, shown])
     header = ["model", "samples", "seed", "rate", "parameters", "MFLOP", "steps", "time"]
-    Listing(f"{len(rows)} runs", header, rows).show()
+    Listing(counted(len(rows), "run"), header, rows).show()
     for path, (generator, samples) in plan.stores().items():
         size = samples * generator.trajectory_bytes
-        print(f"Data: {samples:,} samples, {size / 1e9:,.2f} GB, in {path}")
-    print(f"Runs: about {disk / 1e9:,.2f} GB in {runner.out}")
+        print(f"Data: {samples:,} samples, {decimal(size)}, in {path}")
+    print(f"Runs: about {decimal(disk)} in {runner.out}")
     # A physics-informed step costs what its derivatives and its optimiser do, not its FLOPs.
     if all(point.size for point, _ in runs):
+        seconds = max(max(costs) / runner.ranks, sum(costs) / runner.devices)
         print(
-            f"Training time: roughly {duration(seconds / runner.devices)} on {runner.devices} × "
+            f"Training time: roughly {duration(seconds)} on {runner.devices} × "
             f"{hardware()}, from the FLOPs and {speed / 1e9:,.0f} GFLOP/s a device"
         )
 

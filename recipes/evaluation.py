@@ -65,7 +65,8 @@ def evaluate_solution(solution: Solution, problem: str | None = None) -> dict[st
 
     stated = dict(solution.card.get("data", {}))
     if problem is None and stated.get("problem") not in list_problems():
-        raise InputError(f"the model solves {stated.get('problem')}: give its class as --problem")
+        known = f"solves {stated['problem']}" if "problem" in stated else "records no problem"
+        raise InputError(f"the model {known}: give its class as --problem")
     stated["problem"] = problem or stated["problem"]
     return Collocation(**stated, seed=solution.card.get("row", {}).get("seed", 0)).score(solution)
 

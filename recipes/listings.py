@@ -23,14 +23,19 @@ class Listing:
         return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
     def show(self) -> None:
-        table = Table(title=self.title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for index, name in enumerate(self.header):
             table.add_column(name, justify="right" if index else "left", overflow="fold")
         for row in self.rows:
             table.add_row(*row)
         out = Console(markup=False, highlight=False, emoji=False)
         out.width = out.width if out.is_terminal else 200
+        out.print(self.title, style="italic")  # As the table's own, it would wrap at its width.
         out.print(table)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def score_listing(title: str, scores: Mapping[str, Mapping[str, Any]]) -> Listing:

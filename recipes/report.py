@@ -48,7 +48,7 @@ def error_listing(table: pd.DataFrame, metric: str, title: str, *, spread: bool 
         cost = ["", "", ""] if model in BASELINES else _cost(own)
         if len(points) or model not in BASELINES:
             rows.append([model, *cost, *cells])
-    header = ["model", "parameters", "MFLOP", "seconds", *(f"n = {size}" for size in sizes)]
+    header = ["model", "parameters", "MFLOP", "clock seconds", *(f"n = {size}" for size in sizes)]
     return Listing(title, header, rows)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from datamodules.store import Store
 from recipes.evaluation import evaluate, evaluate_solution
-from recipes.listings import score_listing
+from recipes.listings import counted, score_listing
 from recipes.networks import load_model
 from zoo import InputError, Solution
 
@@ -29,12 +29,13 @@ def main(options: Namespace) -> int:
             any_resolution=model.any_resolution,
         )
         found = evaluate(model, store, split=options.split, rollout_steps=options.steps)
-        title = f"{found['samples']} {found['split']} samples of {store.name}"
+        title = f"{counted(found['samples'], found['split'] + ' sample')} of {store.name}"
     if options.json:
         print(json.dumps(_without_nan(found), indent=1))
     else:
         simple: Any = found.get("baselines", {})
-        score_listing(title, {model.architecture: found} | simple).show()
+        scores = {name: value for name, value in found.items() if isinstance(value, float)}
+        score_listing(title, {model.architecture: scores} | simple).show()
     return 0
 
 

@@ -48,7 +48,8 @@ def main(options: Namespace) -> int:
         return 0
     row = result["row"]
     if row["status"] != "finished":
-        raise InputError(f"{run.model} diverged; try a lower --model.learning_rate")
+        advice = "; try a lower --model.learning_rate" * isinstance(run.data, Simulations)
+        raise InputError(f"{run.model} diverged{advice}")
     title = f"Test scores of {run.model}, {row['parameters']:,} parameters"
     names = result.get("figures")
     scores = {name: row[name] for name in names} if names else row

@@ -4,6 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal
+
 from datamodules.importers import Importer, Source
 from zoo.errors import InputError
 from zoo.files import replacing
@@ -27,10 +29,10 @@ def main(options: Namespace) -> int:
     if options.plot:
         _plot(source, options.plot)
     if options.dry_run:
-        print(f"The store would take {source.size / 1e6:,.1f} MB")
+        print(f"The store would take {decimal(source.size)}")
         return 0
     importer.fill()
-    print(f"{options.out}: {source.size / 1e6:,.1f} MB")
+    print(f"{options.out}: {decimal(source.size)}")
     return 0
 
 

@@ -266,3 +266,19 @@ def test_predict_writes_what_the_model_predicts_and_animates_it(fit, fieldzoo, s
     assert "exists" in fieldzoo(*words, status=2).err
     fieldzoo("predict", "run", "--data=future.zarr", "--out=later.zarr", "--steps=1")
     assert xr.open_zarr("later.zarr").time.values.tolist() == [42.0]
+
+
+def test_scores_are_listed_where_there_is_no_baseline(fieldzoo):
+    fieldzoo("generate", "darcy", "--out=d.zarr", "--samples=1", "--resolution=29", "--seed=7")
+    scores = json.loads(fieldzoo("evaluate", "fno-darcy", "--data=d.zarr", "--json").out)
+    assert not scores["baselines"]
+    printed = fieldzoo("evaluate", "fno-darcy", "--data=d.zarr").out
+    assert "1 unseen sample of" in printed
+    assert f"{scores['relative_l2']:#.4g}" in printed
+
+
+def test_symmetries_may_be_listed_with_commas(fieldzoo, store):
+    words = "fit", "--model=resnet", "--data", store, "--steps=1", "--wandb=off", "--out=run"
+    refused = fieldzoo(*words, "--model.symmetries=shift-x,shift-y", status=2).err
+    assert "shift-y needs a periodic axis" in refused
+    fieldzoo(*words, "--model.symmetries=shift-x,mirror-y")

@@ -35,8 +35,7 @@ def forward(
     for second, part in enumerate(averages.tensor_split([formula.blades])):
         if len(part):
             sums = averages.new_empty(len(part), batch, shares)
-            arguments = x, averages, sums, *layout
-            gpu.run(_average, (formula, second), batch * shares, *arguments)
+            gpu.run(_average, (formula, second), batch * shares, x, averages, sums, *layout)
             torch.sum(sums, 2, out=part)
     y = empty_channels_last(x, (*x.shape[:-1], x.shape[-1] + 2 * margin))
     items = batch * shares // x.shape[-1] * y.shape[-1]

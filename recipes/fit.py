@@ -15,8 +15,6 @@ from lightning import LightningModule, Trainer
 from datamodules.console import claimed, console
 from datamodules.devices import best_device, keep_freed_memory
 from datamodules.workers import Send
-from lit_modules import FieldLearning
-from lit_modules.replay import Replayed
 from lit_modules.substitution import Substitution
 from recipes.config import Config, build_trainer, init_args
 from recipes.journal import History, Journal
@@ -53,7 +51,6 @@ def fit(
         return folder.result()
     if trainer.world_size > 1:
         trainer.strategy.setup_environment()
-    compilation = _substitute(trainer, task, run)
     with ExitStack() as stack:
         if trainer.is_global_zero:
             stack.enter_context(claimed(folder.path))
@@ -65,7 +62,7 @@ def fit(
             console.print(f"{folder.path} is already finished")
             return finished
         if trainer.is_global_zero:
-            start = {"devices": trainer.world_size, "compilation": compilation}
+            start = {"devices": trainer.world_size, "compilation": _substitution(trainer)}
             folder.begin(run.fingerprint, run.config, noted, start)
             history.tracker = stack.enter_context(_tracked(run, folder))
         _train(trainer, task, run, folder)
@@ -107,21 +104,9 @@ def make_trainer(run: Run, **defaults: Any) -> Trainer:
     )
 
 
-def _substitute(trainer: Any, task: LightningModule, run: Run) -> str | None:
-    """Add `Replayed` where it serves, unless the config chooses. Returns what is in force."""
-    for callback in trainer.callbacks:
-        if isinstance(callback, Substitution):
-            return callback.name
-    # A PDE loss takes derivatives of its own, and a user's network may not bear recording.
-    suits = isinstance(task, FieldLearning) and not task.pde_weight
-    if not (suits and isinstance(run.architecture, str) and _on_one_gpu(trainer)):
-        return None
-    trainer.callbacks.append(Replayed())
-    return Replayed.name
-
-
-def _on_one_gpu(trainer: Trainer) -> bool:
-    return trainer.world_size == 1 and trainer.strategy.root_device.type == "cuda"
+def _substitution(trainer: Any) -> str | None:
+    """What the config has put in the place of the network's own passes."""
+    return next((each.name for each in trainer.callbacks if isinstance(each, Substitution)), None)
 
 
 def _tracked(run: Run, folder: RunFolder) -> Any:

@@ -39,17 +39,6 @@ def run_of(store, name="resnet", *, data=(), model=(), **trainer):
     return make_run(parse_config(config))
 
 
-@pytest.mark.parametrize(("on_gpu", "added"), [(False, []), (True, [Replayed])])
-def test_a_run_on_a_gpu_is_replayed(store, monkeypatch, on_gpu, added):
-    run = run_of(store, accelerator="cpu")
-    if on_gpu:
-        monkeypatch.setattr(fit, "_on_one_gpu", lambda trainer: True)
-    trainer = fit.make_trainer(run)
-    before = len(trainer.callbacks)
-    fit._substitute(trainer, run.module(), run)
-    assert [type(each) for each in trainer.callbacks[before:]] == added
-
-
 def trained(store, *callbacks, name="resnet", accelerator="cpu", options=(), data=(), **arguments):
     """For two epochs of two full batches and a short one."""
     torch.manual_seed(0)

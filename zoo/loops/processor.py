@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import sys
 from typing import Any
 
@@ -21,8 +22,11 @@ def is_supported() -> bool:
 
 
 def is_gpu(x: torch.Tensor) -> bool:
-    """Whether `x` lies on a GPU that runs loops: one of NVIDIA's, under Linux."""
-    return x.is_cuda and _serves(x.get_device())
+    """Whether `x` lies on a GPU that runs loops: one of NVIDIA's, under Linux.
+
+    The user must ask for them, since they have been tested without a GPU only.
+    """
+    return x.is_cuda and os.environ.get("FIELDZOO_GPU_LOOPS") == "1" and _serves(x.get_device())
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -44,6 +45,7 @@ def anywhere(request, monkeypatch):
     if request.param == "imitated gpu":
         monkeypatch.setattr(processor, "is_gpu", lambda x: True)
         monkeypatch.setattr(gpu, "run", lambda *all: compiler.run(one_lane, all[:2], *all[2:]))
+    monkeypatch.setenv("FIELDZOO_GPU_LOOPS", "1")
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     with torch.device("cuda" if request.param == "cuda" else "cpu"):
         yield
@@ -299,6 +301,15 @@ def test_the_loops_of_a_network_compile_for_a_gpu_and_call_no_library(name, monk
         assert ".entry fieldzoo_" in text
         assert "st.global" in text
         assert ".extern" not in text
+
+
+def test_a_gpu_runs_the_loops_only_when_asked(monkeypatch):
+    on_gpu = SimpleNamespace(is_cuda=True, get_device=lambda: 0)
+    monkeypatch.setattr(processor, "_serves", lambda device: True)
+    monkeypatch.delenv("FIELDZOO_GPU_LOOPS", raising=False)
+    assert not processor.is_gpu(on_gpu)
+    monkeypatch.setenv("FIELDZOO_GPU_LOOPS", "1")
+    assert processor.is_gpu(on_gpu)
 
 
 LIFETIME = """

@@ -34,3 +34,16 @@ scales:
       data:
         init_args: {validation_size: 16, test_size: 32}
       trainer: {max_steps: 16000}
+
+  gpu:
+    dataset: {resolution: 64}
+    parameters: 593_000
+    sizes: [4, 16, 64, 256]
+    seeds: [0, 1, 2]
+    runs_per_gpu: 6
+    networks:
+      beyond-unet: {init_args: {multipliers: [1, 2, 1]}}
+    base:
+      data:
+        init_args: {batch_size: 16, validation_size: 16, test_size: 64}
+      trainer: {max_steps: 4000}

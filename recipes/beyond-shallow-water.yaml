@@ -7,6 +7,14 @@ networks:
     init_args: {multipliers: [1, 2], blocks: 1}
     change: true
     coordinates: true
+  # What did best on validation with four trajectories: one level, geometry and strong decay.
+  beyond-gca:
+    class_path: gca-unet
+    init_args: {multipliers: [1], blocks: 1}
+    change: true
+    coordinates: true
+    sizes: [4]
+    base: {model: {init_args: {weight_decay: 0.5}}}
 learning_rates: [1e-2]
 base:
   model:
@@ -27,6 +35,7 @@ scales:
 
   laptop:
     dataset: {resolution: 24}
+    models: [beyond-unet, beyond-gca]
     parameters: 150_000
     sizes: [4, 16, 64, 256]
     seeds: [0, 1, 2]
@@ -34,3 +43,16 @@ scales:
       data:
         init_args: {validation_size: 16, test_size: 32}
       trainer: {max_steps: 6000}
+
+  gpu:
+    dataset: {resolution: 48}
+    parameters: 593_000
+    sizes: [4, 16, 64, 256]
+    seeds: [0, 1, 2]
+    runs_per_gpu: 6
+    networks:
+      beyond-unet: {init_args: {multipliers: [1, 2, 1]}}
+    base:
+      data:
+        init_args: {batch_size: 16, validation_size: 16, test_size: 64}
+      trainer: {max_steps: 2000}

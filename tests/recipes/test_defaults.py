@@ -21,7 +21,7 @@ def test_without_a_model_fit_trains_the_winner_of_beyond(fieldzoo, dataset):
         config_of(fieldzoo, "--data", store),
         read_yaml(list_recipes()[f"beyond-{dataset}"]),
     )
-    (winner,) = recipe["networks"].values()
+    winner = recipe["networks"]["beyond-unet"]
     del config["network"]["init_args"]["width"]
     assert winner.items() <= config["network"].items()
     methods = recipe["base"]["model"]["init_args"] | {"learning_rate": recipe["learning_rates"][0]}

@@ -1,5 +1,7 @@
 """`torch.compile` for a grid network's training passes."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -14,10 +16,13 @@ class Compiled(Substitution):
         backend: Likewise.
     """
 
-    name = "compilation"
-
     def __init__(self, mode: str = "default", backend: str = "inductor") -> None:
         self.mode, self.backend = mode, backend
+        self.name = f"compilation in mode {mode}"
+
+    def on_train_batch_start(self, *arguments: Any, **named: Any) -> None:
+        torch.compiler.cudagraph_mark_step_begin()  # For the modes that record CUDA graphs.
+        super().on_train_batch_start(*arguments, **named)
 
     def prepare(self, network: nn.Module, x: Tensor) -> Forward:
         mode = None if self.mode == "default" else self.mode

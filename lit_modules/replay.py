@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lit_modules.substitution import Forward, Substitution, gradients
 
 MOST_MEMORY = 0.2
-"""The share of a GPU's free memory that a recording may hold. Larger passes gain little."""
+"""The share of a GPU's free memory that a recording may hold."""
 
 
 class Replayed(Substitution):
@@ -27,6 +27,8 @@ class Replayed(Substitution):
     unused: bool
 
     def prepare(self, network: nn.Module, x: Tensor) -> Forward:
+        if len({weight.dtype for weight in network.parameters() if weight.requires_grad}) > 1:
+            raise RuntimeError("the weights are of several types, such as real and complex")
         if not x.is_cuda:
             raise RuntimeError("the network is not on a GPU")
         eager = network.forward

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
@@ -13,9 +13,9 @@ Forward = Callable[[Tensor], Tensor]
 
 
 class Substitution(Callback):
-    """Validation and saved weights are as without it. If `prepare` fails, so is training."""
+    """Leaves validation and saved weights alone. If `prepare` fails, training goes on without."""
 
-    name: ClassVar[str]
+    name: str
 
     def prepare(self, network: nn.Module, x: Tensor) -> Forward:
         """The function for inputs like `x`. It may run the network to find it."""

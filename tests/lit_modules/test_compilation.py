@@ -93,11 +93,17 @@ def test_training_goes_on_where_nothing_can_be_replayed(store):
     torch.testing.assert_close(found, trained(store))
 
 
+def test_real_and_complex_weights_are_not_replayed_together():
+    network = torch.nn.ParameterList([torch.ones(1), torch.ones(1, dtype=torch.cfloat)])
+    with pytest.raises(RuntimeError, match="several types"):
+        Replayed().prepare(network, torch.ones(1))
+
+
 def test_a_config_may_ask_for_compilation_and_the_folder_records_it(store, tmp_path):
     asked = {"class_path": "lit_modules.compilation.Compiled", "init_args": {"backend": "eager"}}
     fit.fit(run_of(store, max_steps=2, callbacks=[asked]), tmp_path)
     (start,) = json.loads((tmp_path / "run.json").read_text())["starts"]
-    assert start["compilation"] == Compiled.name
+    assert start["compilation"] == "compilation in mode default"
     assert zoo.load(tmp_path).architecture == "resnet"
 
 

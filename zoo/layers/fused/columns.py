@@ -19,7 +19,7 @@ from zoo.loops import gpu
 from zoo.loops.arrays import Array, vector
 from zoo.loops.code import Index, Sums, if_less, masked, steps
 
-#: With so many columns a large GPU is busy.
+#: About half of the threads that an H100 holds at once.
 COLUMNS = 2**17
 #: The rows that a column reads at once, so that it waits for memory once for them all.
 ABREAST = 4

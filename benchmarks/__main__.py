@@ -73,7 +73,8 @@ def main() -> None:
     keep_freed_memory()
     torch.backends.cudnn.allow_tf32 = False
     torch.set_num_threads(options.threads)
-    print(f"{hardware()}, on {options.device}; medians (quartiles) of {options.rounds} rounds")
+    machine = hardware(options.device)
+    print(f"{machine}, on {options.device}; medians (quartiles) of {options.rounds} rounds")
     for name in options.benchmarks or BENCHMARKS:
         torch.set_num_threads(options.threads)
         print(f"\n## {name}\n\n| {' | '.join(COLUMNS)} |\n|{'---|' * len(COLUMNS)}")

@@ -114,12 +114,12 @@ def agreement(value: torch.Tensor, expected: torch.Tensor, tolerance: float) -> 
     return difference
 
 
-def hardware() -> str:
+def hardware(device: str = "cpu") -> str:
     """One line on the processor, the threads and the torch release."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor()
-    if torch.cuda.is_available():
-        processor = f"{torch.cuda.get_device_name()} with {processor}"
+    if torch.device(device).type == "cuda":
+        processor = f"{torch.cuda.get_device_name(device)} with {processor}"
     return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"

@@ -39,6 +39,6 @@ scales:
              batch_size: 32, batch_points: 147_456, run_points: 300_000_000}
     parameters: 2_000_000
     seeds: [0, 1, 2]
-    learning_rates: [1e-3, 3e-3]
+    learning_rates: [3e-3, 1e-2]
     search_size: 256
     runs_per_gpu: 4

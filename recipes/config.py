@@ -35,6 +35,7 @@ from recipes.tracking import Tracking
 from zoo import checkpoint
 from zoo.classes import import_class, keywords
 from zoo.errors import InputError, require_range
+from zoo.layout import listed
 
 Config = dict[str, Any]
 
@@ -117,7 +118,9 @@ def parse_config(content: Mapping[str, Any]) -> Config:
     trainer = _trainer_section({key: config["trainer"][key] for key in given}, kind)
     Tracking(**config["wandb"])
     require_range("seed_everything", config["seed_everything"], 0, 2**32 - 1)
-    data = init_args(config, "data")
+    model, data = init_args(config, "model"), init_args(config, "data")
+    if isinstance(model.get("symmetries"), str):  # Commas make the same run as a list.
+        model["symmetries"] = list(listed(model["symmetries"]))
     for key in ("store", "test_store", "extra_inputs", "observations"):
         if isinstance(data.get(key), str) and "://" not in data[key]:
             data[key] = str(Path(data[key]).expanduser().absolute())

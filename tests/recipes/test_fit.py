@@ -282,3 +282,4 @@ def test_symmetries_may_be_listed_with_commas(fieldzoo, store):
     refused = fieldzoo(*words, "--model.symmetries=shift-x,shift-y", status=2).err
     assert "shift-y needs a periodic axis" in refused
     fieldzoo(*words, "--model.symmetries=shift-x,mirror-y")
+    assert "already finished" in fieldzoo(*words, "--model.symmetries=[shift-x, mirror-y]").err

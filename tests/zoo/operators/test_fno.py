@@ -182,7 +182,7 @@ def test_time_derivatives_are_by_the_unit_interval_of_frames():
     [
         ({"modes": [3, 3, 3]}, "list of 2"),
         ({"modes": 0}, "modes must be from"),
-        ({"modes": 4096, "width": 4096, "boundaries": [C] * 3}, "product of the modes"),
+        ({"modes": 4096, "width": 2048, "boundaries": [C] * 3}, "product of the modes"),
         ({"space_time": True}, "horizon of a space-time FNO must be at least 2"),
         ({"horizon": 2}, "3 out_channels do not make 2 equal frames"),
         ({"padding": -0.1}, "padding must be from"),

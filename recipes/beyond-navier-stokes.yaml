@@ -2,11 +2,12 @@ description: The winner of beyond, on the data, parameters and steps of navier-s
 dataset: {name: navier-stokes}
 models: [beyond-unet]
 networks:
-  beyond-unet:
+  beyond-unet: &winner
     class_path: unet
     init_args: {multipliers: [1, 2], blocks: 1}
     change: true
     coordinates: true
+  beyond-decay: {<<: *winner, sizes: [4], base: {model: {init_args: {weight_decay: 0.5}}}}
 learning_rates: [1e-2]
 base:
   model:
@@ -27,6 +28,7 @@ scales:
 
   laptop:
     dataset: {resolution: 32}
+    models: [beyond-unet, beyond-decay]
     parameters: 150_000
     sizes: [4, 16, 64, 256]
     seeds: [0, 1, 2]

@@ -2,11 +2,12 @@ description: The winner of beyond, on the data, parameters and steps of shallow-
 dataset: {name: shallow-water}
 models: [beyond-unet]
 networks:
-  beyond-unet:
+  beyond-unet: &winner
     class_path: unet
     init_args: {multipliers: [1, 2], blocks: 1}
     change: true
     coordinates: true
+  beyond-decay: {<<: *winner, sizes: [4, 16], base: {model: {init_args: {weight_decay: 0.5}}}}
   # What did best on validation with four trajectories: one level, geometry and strong decay.
   beyond-gca:
     class_path: gca-unet
@@ -35,7 +36,7 @@ scales:
 
   laptop:
     dataset: {resolution: 24}
-    models: [beyond-unet, beyond-gca]
+    models: [beyond-unet, beyond-decay, beyond-gca]
     parameters: 150_000
     sizes: [4, 16, 64, 256]
     seeds: [0, 1, 2]

@@ -7,7 +7,7 @@ networks:
     init_args: {multipliers: [1, 2], blocks: 1}
     change: true
     coordinates: true
-  beyond-decay: {<<: *winner, sizes: [4, 16], base: {model: {init_args: {weight_decay: 0.5}}}}
+  beyond-decay: {<<: *winner, sizes: [4], base: {model: {init_args: {weight_decay: 0.5}}}}
   # What did best on validation with four trajectories: one level, geometry and strong decay.
   beyond-gca:
     class_path: gca-unet

@@ -21,6 +21,9 @@ SYMMETRIES: dict[str, dict[str, Any]] = {
 }
 """By generated dataset. They need not hold for a part of one, such as water without its floor."""
 
+FEW_WINDOWS, STRONG_DECAY = 100, 0.5
+"""The decay helps the real UNet much with under 50 training windows, and hardly with about 200."""
+
 
 def steps_on_a_grid(task: Task) -> bool:
     return task.steps_in_time and not task.fields.particles
@@ -32,10 +35,10 @@ def default_config(data: Simulations) -> Config:
         name = "gca-gnn" if data.fields.particles else "fno"
         return {"network": starter("srresnet" if data.task.upscale > 1 else name)}
     network = starter("unet") | winning_network("unet", data)
-    return {
-        "network": network,
-        "model": {"init_args": winning_methods(data) | {"learning_rate": 1e-2}},
-    }
+    methods = winning_methods(data) | {"learning_rate": 1e-2}
+    if data.training_batches.windows.sum() <= FEW_WINDOWS:
+        methods["weight_decay"] = STRONG_DECAY
+    return {"network": network, "model": {"init_args": methods}}
 
 
 def winning_network(name: str, data: Simulations) -> dict[str, Any]:

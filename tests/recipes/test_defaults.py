@@ -28,6 +28,18 @@ def test_without_a_model_fit_trains_the_winner_of_beyond(fieldzoo, dataset):
     assert methods.items() <= config["model"]["init_args"].items()
 
 
+def test_the_default_decays_strongly_only_where_windows_are_few(fieldzoo, waves):
+    waves(frames=12).to_zarr("long.zarr", consolidated=False)  # Ten windows a trajectory.
+
+    def decay(*options):
+        config = config_of(fieldzoo, "--data=long.zarr", "--data.history=2", *options)
+        return config["model"]["init_args"]["weight_decay"]
+
+    winner = read_yaml(list_recipes()["beyond-navier-stokes"])["networks"]["beyond-decay"]
+    assert decay("--data.train_size=10") == winner["base"]["model"]["init_args"]["weight_decay"]
+    assert decay("--data.train_size=11") == decay("--data.train_size=10", "--model=unet") < 1e-3
+
+
 def test_without_its_topography_shallow_water_has_no_symmetry(fieldzoo):
     store = generate("shallow-water", samples=10, resolution=16, progress=False)
     config = config_of(fieldzoo, "--data", store, "--data.ignore=topography")

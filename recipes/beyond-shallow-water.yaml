@@ -8,7 +8,7 @@ networks:
     change: true
     coordinates: true
   beyond-decay: {<<: *winner, sizes: [4], base: {model: {init_args: {weight_decay: 0.5}}}}
-  # What did best on validation with four trajectories: one level, geometry and strong decay.
+  # The best on validation with four trajectories.
   beyond-gca:
     class_path: gca-unet
     init_args: {multipliers: [1], blocks: 1}

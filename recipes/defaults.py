@@ -22,7 +22,7 @@ SYMMETRIES: dict[str, dict[str, Any]] = {
 """By generated dataset. They need not hold for a part of one, such as water without its floor."""
 
 FEW_WINDOWS, STRONG_DECAY = 100, 0.5
-"""The decay helps the real UNet much with under 50 training windows, and hardly with about 200."""
+"""The decay helps the real UNet with about 40 training windows, and hardly with 144."""
 
 
 def steps_on_a_grid(task: Task) -> bool:

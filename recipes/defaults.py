@@ -36,7 +36,8 @@ def default_config(data: Simulations) -> Config:
         return {"network": starter("srresnet" if data.task.upscale > 1 else name)}
     network = starter("unet") | winning_network("unet", data)
     methods = winning_methods(data) | {"learning_rate": 1e-2}
-    if data.training_batches.windows.sum() <= FEW_WINDOWS:
+    few = len(data.subsets["train"]) <= FEW_WINDOWS  # Counting windows reads the data.
+    if few and data.training_batches.windows.sum() <= FEW_WINDOWS:
         methods["weight_decay"] = STRONG_DECAY
     return {"network": network, "model": {"init_args": methods}}
 

@@ -208,7 +208,8 @@ def _end_service(*, at_once: bool) -> None:
         with suppress(psutil.NoSuchProcess):
             if child.name().startswith("wandb-core"):
                 child.kill()
-    with suppress(ConnectionError, wandb.Error):  # The service may have ended first.
+    # The service may have ended first. If it ends later and badly, W&B calls `sys.exit`.
+    with suppress(ConnectionError, wandb.Error, SystemExit):
         wandb.teardown()
 
 

@@ -10,6 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 from recipes import journal, tracking
@@ -162,3 +163,32 @@ def test_wandb_sync_uploads_an_offline_run(fieldzoo, store, service):
     subprocess.run(command, check=True, timeout=120)
     assert any("validation/mse" in text for text in service.received)
     assert any("createArtifact" in text for text in service.received)
+
+
+def test_a_service_that_is_killed_as_it_closes_does_not_end_the_program(tmp_path, monkeypatch):
+    import wandb
+    from wandb.sdk.lib.service.service_process import ServiceProcess
+
+    statuses, join, teardown = [], ServiceProcess.join, wandb.teardown
+
+    def services():
+        return [own for own in psutil.Process().children() if own.name().startswith("wandb-core")]
+
+    def close_frozen():  # Its socket stays open, so the request to close is delivered.
+        for process in services():
+            process.suspend()
+        teardown()
+
+    def kill_and_join(self):
+        for process in services():
+            process.kill()
+        statuses.append(join(self))
+        return statuses[-1]
+
+    options = {"identity": "one", "name": "one", "job": "fit", "config": {}}
+    with tracking.tracked(tracking.Tracking(), tmp_path, **options) as tracker:
+        tracker.log({"step": 0, "train/loss": 1.0})
+        monkeypatch.setattr(wandb, "teardown", close_frozen)
+        monkeypatch.setattr(ServiceProcess, "join", kill_and_join)
+    assert statuses == [-9]
+    assert b"train/loss" in next(tmp_path.glob("wandb/offline-run-*/*.wandb")).read_bytes()

@@ -45,6 +45,17 @@ scales:
       clifford-unet: *laptop-unet
       rotational-unet: *laptop-unet
       gca-unet: {init_args: {multipliers: [1, 2, 2], blocks: 1, width: 4}}
+      # Checks of the ranking, for --models. They keep the rates that the search chose.
+      unet-doubled:
+        <<: *laptop-unet
+        class_path: unet
+        learning_rates: [1e-2]
+        base: {trainer: {max_steps: 12000}}
+      gca-unet-doubled:
+        class_path: gca-unet
+        init_args: {multipliers: [1, 2, 2], blocks: 1, width: 4, epsilon: 1e-4}
+        learning_rates: [3e-2]
+        base: {trainer: {max_steps: 12000}}
     base:
       data:
         init_args: {validation_size: 16, test_size: 32}

@@ -178,6 +178,8 @@ class Sizer:
     def resolved(self, network: Network) -> Network:
         """With its class, width and methods spelled out."""
         if network.checkpoint is not None:
+            if network.parameters is not None:
+                raise InputError(f"{network.checkpoint} has its size: leave network.parameters out")
             stored = checkpoint.read_description(network.checkpoint)
             name = network.class_path or stored["architecture"]
             if name not in zoo.list_models() and network.class_path is None:

@@ -189,7 +189,7 @@ class Plan:
         like = entry.get("like", self.recipe.like)
         entry = {key: value for key, value in entry.items() if key not in OWN}
         entry.setdefault("class_path", None if entry.get("checkpoint") else model)
-        if like in (None, model):
+        if like in (None, model) and not entry.get("checkpoint"):
             entry.setdefault("parameters", self.recipe.parameters)
         network = Network.read(entry, f"networks.{model}")
         if self.recipe.tailor:

@@ -248,6 +248,8 @@ def test_fine_tuning_starts_from_the_checkpoint_on_another_grid(fit, fieldzoo, w
     torch.testing.assert_close(tuned.state_dict(), first.state_dict(), rtol=0, atol=0)
     assert (tuned.normalisation, tuned.history) == (first.normalisation, 3)
     assert tuned.fields.shape == (4, 10)
+    resized = [*words, "--data=new.zarr", "--out=resized", "--network.parameters=5000"]
+    assert "leave network.parameters out" in fieldzoo(*resized, status=2).err
     waves().isel(sample=slice(1, None)).to_zarr("shifted.zarr", consolidated=False)
     assert "has learned from" in fieldzoo(*words, "--data=shifted.zarr", "--out=no", status=2).err
     waves().drop_vars("floor").to_zarr("less.zarr", consolidated=False)

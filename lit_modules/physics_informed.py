@@ -60,11 +60,12 @@ class PhysicsInformed(LightningModule):
             raise unknown("balance", balance, get_args(Balance))
         self.solution = solution
         self.kind, self.arguments = find_optimiser(optimiser, optimiser_arguments or {})
-        if not issubclass(self.kind, SECOND_ORDER):
-            if "lr" in self.arguments:
-                raise InputError(f"{optimiser} follows a schedule: give learning_rate, not its lr")
+        first_order = not issubclass(self.kind, SECOND_ORDER)
+        if first_order and "lr" in self.arguments:
+            raise InputError(f"{optimiser} follows a schedule: give learning_rate, not its lr")
+        self.takes_rate = first_order or adam_steps > 0
         # A resolved config states the default, whatever its optimiser.
-        elif learning_rate != LEARNING_RATE and not adam_steps:
+        if learning_rate != LEARNING_RATE and not self.takes_rate:
             raise InputError(
                 f"{optimiser} takes no learning_rate: leave it out, or give adam_steps or a "
                 f"first-order optimiser such as adam"

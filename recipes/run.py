@@ -104,6 +104,10 @@ class Run(ABC):
     def steps(self) -> int:
         return count_steps(self.config["trainer"], len(self.data.training_batches))
 
+    def takes_rate(self) -> bool:
+        """Whether a learning rate has any effect on it."""
+        return True
+
     @cached_property
     def settings(self) -> Config:
         config = essentials(self.config)

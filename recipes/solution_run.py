@@ -33,6 +33,9 @@ class SolutionRun(Run):
     def train_size(self) -> int:
         return self.data.counts.get(OBSERVED, 0)
 
+    def takes_rate(self) -> bool:
+        return bool(self.module().takes_rate)
+
     def values(self) -> list[Any]:
         return [self.data.identity()]
 

@@ -48,7 +48,7 @@ def main(options: Namespace) -> int:
         return 0
     row = result["row"]
     if row["status"] != "finished":
-        advice = "; try a lower --model.learning_rate" * isinstance(run.data, Simulations)
+        advice = "; try a lower --model.learning_rate" * run.takes_rate()
         raise InputError(f"{run.model} diverged{advice}")
     title = f"Test scores of {run.model}, {row['parameters']:,} parameters"
     names = result.get("figures")

@@ -60,3 +60,9 @@ def test_a_users_problem_is_fitted_and_imported_only_when_they_name_it(fieldzoo)
 def test_networks_and_data_of_the_wrong_kind_are_refused(fieldzoo, store, command, reason):
     assert reason in fieldzoo(*command.replace("STORE", str(store)).split(), status=2).err
     assert not list(Path().iterdir())
+
+
+def test_a_solution_that_diverges_under_adam_is_told_to_lower_its_rate(fieldzoo):
+    words = ["fit", "--model=mlp", "--problem=helmholtz", "--steps=4", "--out=run", "--wandb=off"]
+    adam = ["--model.optimiser=adam", "--model.learning_rate=1e300"]
+    assert "diverged; try a lower --model.learning_rate" in fieldzoo(*words, *adam, status=2).err

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from datamodules.devices import device_name
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -116,10 +118,6 @@ def agreement(value: torch.Tensor, expected: torch.Tensor, tolerance: float) -> 
 
 def hardware(device: str = "cpu") -> str:
     """One line on the processor, the threads and the torch release."""
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    processor = names[0] if names else platform.processor()
-    if torch.device(device).type == "cuda":
-        processor = f"{torch.cuda.get_device_name(device)} with {processor}"
+    used = dict.fromkeys([torch.device(device), torch.device("cpu")])
+    processor = " with ".join(map(device_name, used))
     return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"

@@ -20,6 +20,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if count_gpus() else "cpu")
 
 
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return str(cpu.get("cpu_name") or platform.processor() or platform.machine())
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it computes in bfloat16. Emulated, that is slower than float32."""
     if device.type == "cuda":

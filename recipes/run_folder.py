@@ -18,7 +18,7 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from datamodules.devices import count_gpus
+from datamodules.devices import best_device, device_name
 from recipes.spreadsheets import write_csv
 from recipes.yaml_text import dump_yaml
 from zoo.errors import InputError
@@ -150,10 +150,7 @@ def environment() -> dict[str, Any]:
 
 
 def hardware() -> str:
-    if count_gpus():
-        return torch.cuda.get_device_name()
-    cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return str(cpu.get("cpu_name") or platform.processor() or platform.machine())
+    return device_name(best_device())
 
 
 def _commit() -> str | None:

@@ -24,6 +24,7 @@ LABELS = {
     "relative_l2": "relative L2 error on test data",
 }
 BASELINE_LINES = dict(zip(BASELINES, (":", "-.", "--", "-", ":", "-."), strict=True))
+LONE_POINT = {"markersize": 8, "fillstyle": "none", "linestyle": "none", "zorder": 3}
 CURVES_HEIGHT = 5.0
 
 
@@ -112,6 +113,9 @@ def curves_figure(table: pd.DataFrame, rollouts: Mapping[str, Rollout], problem:
 def _draw_errors(
     axes: Axes, table: pd.DataFrame, metric: str, style: dict[str, dict[str, Any]]
 ) -> None:
+    # An exploded rollout leaves by the top, or it would flatten every other curve.
+    ceiling = 10 * table[table.model.isin(BASELINES)][metric].max()
+    clipped = table[metric].max() > ceiling > 1.5 * table[metric].min() > 0
     for model in table.model.unique():
         points = curves.curve(table, model, metric)
         if model in BASELINES:
@@ -122,17 +126,23 @@ def _draw_errors(
                 "marker": marker,
             }
         else:
-            line = style[model] | {"markersize": 4}
-            band: dict[str, Any] = {"color": line["color"], "alpha": 0.18, "linewidth": 0}
-            axes.fill_between(points.index, points["min"], points["max"], **band)
+            line = style[model] | (LONE_POINT if len(points) == 1 else {"markersize": 4})
+            _draw_spread(axes, points, line["color"], clipped & (points["max"] > ceiling))
         axes.plot(points.index, points["mean"], label=model, **line)
     _log_axes(axes, sorted(table.train_size.unique()))
-    # An exploded rollout leaves by the top, or it would flatten every other curve.
-    ceiling = 10 * table[table.model.isin(BASELINES)][metric].max()
-    if table[metric].max() > ceiling > 1.5 * table[metric].min() > 0:
+    if clipped:
         axes.set_ylim(table[metric].min() / 1.5, ceiling)
     unit = "trajectories" if table.rollout_steps.notna().any() else "simulations"
     axes.set(xlabel=f"training {unit}", ylabel=LABELS[metric])
+
+
+def _draw_spread(axes: Axes, points: pd.DataFrame, colour: str, exploded: pd.Series) -> None:
+    """A band over the seeds. It is a bar where it would have no width, or would cover the rest."""
+    shade: dict[str, Any] = {"color": colour, "alpha": 0.18}
+    axes.fill_between(points.index, points["min"], points["max"], ~exploded, linewidth=0, **shade)
+    banded = ~exploded & ~(exploded.shift(1, fill_value=True) & exploded.shift(-1, fill_value=True))
+    bars = points[~banded]
+    axes.vlines(bars.index, bars["min"], bars["max"], linewidth=5, **shade)
 
 
 def _draw_ranking(

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from recipes import curves
+from recipes import curves, plots
 from recipes.results import ordered, read_table, write_table
 
 SIZES = (4, 16, 64, 256)
@@ -50,6 +50,18 @@ def test_a_failed_run_is_shown_and_does_not_flatter_its_curve(fieldzoo):
     write_table(table, Path("table.csv"))
     assert "[1 failed]" in fieldzoo("report", "table.csv", "--out=out").out
     assert "1 of 8 runs failed" in Path("out/report.html").read_text()
+
+
+def test_a_spread_that_no_band_can_show_is_a_bar():
+    table = power_laws({"unet": 1, "lone": 1, "lost": 1, "persistence": 3}, horizon=1)
+    table = table[(table.model != "lone") | (table.train_size == 256)].assign(rollout_steps=1)
+    table.loc[table.model == "lost", "status"] = "diverged"
+    table.loc[(table.model == "unet") & (table.train_size == 16) & (table.seed == 1), "mse"] = 1e6
+    axes = plots.curves_figure(table, {}, "").axes[0]
+    drawn = [part.get_segments() for part in axes.collections if hasattr(part, "get_segments")]
+    bars = [(*low, high[1]) for segments in drawn for low, high in segments]
+    assert bars == [(4, 0.25, 1), (16, 0.125, 1e6), (256, 1 / 32, 1 / 8)]
+    assert axes.get_ylim()[1] == 30
 
 
 @pytest.mark.parametrize(

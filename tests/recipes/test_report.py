@@ -60,8 +60,8 @@ def test_a_spread_that_no_band_can_show_is_a_bar():
     axes = plots.curves_figure(table, {}, "").axes[0]
     drawn = [part.get_segments() for part in axes.collections if hasattr(part, "get_segments")]
     bars = [(*low, high[1]) for segments in drawn for low, high in segments]
-    assert bars == [(4, 0.25, 1), (16, 0.125, 1e6), (256, 1 / 32, 1 / 8)]
-    assert axes.get_ylim()[1] == 30
+    np.testing.assert_allclose(bars, [(4, 0.25, 1), (16, 0.125, 1e6), (256, 1 / 32, 1 / 8)])
+    assert axes.get_ylim()[1] == pytest.approx(30)
 
 
 @pytest.mark.parametrize(

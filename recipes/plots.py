@@ -127,7 +127,7 @@ def _draw_errors(
             }
         else:
             line = style[model] | (LONE_POINT if len(points) == 1 else {"markersize": 4})
-            _draw_spread(axes, points, line["color"], clipped & (points["max"] > ceiling))
+            _draw_spread(axes, points, style[model]["color"], clipped & (points["max"] > ceiling))
         axes.plot(points.index, points["mean"], label=model, **line)
     _log_axes(axes, sorted(table.train_size.unique()))
     if clipped:

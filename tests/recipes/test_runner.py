@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from recipes.journal import CLOCKS
-from recipes.plan import Plan
+from recipes.plan import Plan, Point
 from recipes.recipe import list_recipes, load_recipe
 from recipes.results import read_table
-from zoo.registry import real_twin
+from zoo.registry import list_models, real_twin
 
 RECIPE = """
 models: [resnet, gca-resnet]
@@ -151,9 +151,21 @@ def test_every_scale_matches_every_network_to_its_twin(name, scale):
         model: plan.sources[model].sizer.sizes(network)["parameters"]
         for model, network in plan.networks.items()
     }
-    assert len(sizes) == (4 if name == "tetris" else 8)
+    assert len(sizes.keys() & list_models()) == (4 if name == "tetris" else 8)
     for model, size in sizes.items():
         assert size == pytest.approx(sizes[real_twin(model) or model], rel=0.05)
+
+
+@pytest.mark.parametrize("model", ["unet", "gca-unet"])
+def test_a_doubled_run_differs_from_the_reproductions_in_its_steps_alone(model):
+    doubled = f"{model}-doubled"
+    plan = Plan(load_recipe(list_recipes()["shallow-water"], "laptop", models=[model, doubled]))
+    table = read_table(Path(__file__).parents[2] / "docs/results/shallow-water-laptop.csv")
+    (rate,) = table[table.model == model].learning_rate.unique()
+    assert plan.learning_rates(doubled) == [rate]
+    short, long = (plan.config(Point(name, 4, 0), rate) for name in (model, doubled))
+    steps = {"max_steps": 2 * short["trainer"]["max_steps"]}
+    assert long == short | {"name": doubled, "trainer": short["trainer"] | steps}
 
 
 def test_widths_are_matched_by_flops_on_request():

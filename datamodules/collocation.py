@@ -263,7 +263,7 @@ class Collocation(lightning.LightningDataModule):
             rows = simulate_observations(self.problem, source, noise, random)
         else:
             rows = read_observations(source, self.problem)
-        rows = rows[np.random.default_rng(OBSERVATIONS).permutation(len(rows))]
+        rows = rows[torch.from_numpy(np.random.default_rng(OBSERVATIONS).permutation(len(rows)))]
         held = int(held_out * len(rows))
         self.observed = {TRAIN: rows[held:], VALIDATION: rows[:held] if held else rows}
         seen = ~rows[:, len(self.problem.input_ranges) :].isnan().all(0)
@@ -275,7 +275,9 @@ class Collocation(lightning.LightningDataModule):
         if stream != TRAIN:
             return self.observed[VALIDATION]
         rows = self.observed[TRAIN]
-        return rows if count == len(rows) else rows[random.choice(len(rows), count, replace=False)]
+        if count == len(rows):
+            return rows
+        return rows[torch.from_numpy(random.choice(len(rows), count, replace=False))]
 
 
 class TrainingPoints:

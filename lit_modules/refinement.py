@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import xarray as xr
@@ -14,10 +14,8 @@ from zoo.errors import InputError, require_range
 from zoo.grid_model import GridModel
 from zoo.layout import VERSION_KEY
 
-Model = TypeVar("Model", bound=GridModel)
 
-
-def refine(
+def refine[Model: GridModel](
     model: Model,
     inputs: xr.Dataset,
     *,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jsonargparse
 
@@ -12,8 +12,6 @@ from recipes.yaml_text import MOST_CHARACTERS, parse_yaml
 from zoo.classes import keywords
 from zoo.errors import InputError, unknown
 from zoo.files import require_file
-
-T = TypeVar("T")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -62,7 +60,7 @@ def require_keys(given: Iterable[object], known: Iterable[str], where: str) -> N
             raise unknown(f"{where} option", key, names)
 
 
-def typed(kind: type[T], content: object, where: str) -> T:
+def typed[T](kind: type[T], content: object, where: str) -> T:
     """A dataclass from a mapping, whose keys and types are checked."""
     mapping = as_mapping(content, where)
     require_keys(mapping, keywords(kind) or (), where)

@@ -3,11 +3,9 @@
 import inspect
 import pkgutil
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from zoo.errors import InputError
-
-T = TypeVar("T")
 
 
 def keywords(function: Callable[..., Any]) -> list[str] | None:
@@ -18,7 +16,7 @@ def keywords(function: Callable[..., Any]) -> list[str] | None:
     return list(parameters)
 
 
-def import_class(class_path: object, parent: type[T]) -> type[T]:
+def import_class[T](class_path: object, parent: type[T]) -> type[T]:
     try:
         found = pkgutil.resolve_name(str(class_path))
     except (ImportError, AttributeError, ValueError) as error:

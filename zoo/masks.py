@@ -55,8 +55,8 @@ def first_fault(dataset: xr.Dataset, fields: Fields, *, padding: bool) -> Fault 
                 return Fault(position, name, why)
         filled = {name: np.flatnonzero(~own.all(1)) for name, own in holes.items()}
         length = 1 + max(frames.max(initial=0) for frames in filled.values())
-        for name, own in holes.items():
-            if cause := _cause(own[:length] if padding else own, masked=name in fields.masked):
+        for name, gaps in holes.items():
+            if cause := _cause(gaps[:length] if padding else gaps, masked=name in fields.masked):
                 return Fault(position, name, cause)
     return None
 

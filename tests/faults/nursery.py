@@ -38,7 +38,8 @@ spawn = multiprocessing.util.spawnv_passfds
 
 def spawn_by_forking(program, arguments, kept):
     """The command gets a real fork server of its own, without importing everything again."""
-    if "forkserver" not in os.fsdecode(arguments[-1]):
+    code, *words = arguments[arguments.index("-c") + 1 :]
+    if "forkserver" not in code:
         return spawn(program, arguments, kept)
     if pid := os.fork():
         return pid
@@ -47,7 +48,8 @@ def spawn_by_forking(program, arguments, kept):
         multiprocessing.forkserver._forkserver._lock.release()
         for descriptor in set(range(3, 256)) - set(kept):
             os.closerange(descriptor, descriptor + 1)
-        exec(arguments[-1], {})
+        sys.argv[:] = ["-c", *words]
+        exec(code, {})
     finally:
         os._exit(0)
 

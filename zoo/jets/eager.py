@@ -5,12 +5,8 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import ParamSpec, TypeVar
 
 import torch
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 
 
 class _Eager:
@@ -35,21 +31,21 @@ class _Eager:
 _EAGER = _Eager()
 
 
-def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def uncompiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Keeps `torch.compile` out of `function` and out of all that it calls.
 
     The compiler cannot trace jets, and has no double backward. It is slow to import, and cannot be
     at work until it has been.
     """
 
-    def forced(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def forced(*args: P.args, **kwargs: P.kwargs) -> R:
         with _EAGER:
             return function(*args, **kwargs)
 
     hidden = torch._disable_dynamo(forced)
 
     @functools.wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         return (hidden if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
 
     return wrapper

@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-Maker = TypeVar("Maker", bound=Callable[..., Any])
 
-
-def constant(make: Maker) -> Maker:
+def constant[Maker: Callable[..., Any]](make: Maker) -> Maker:
     """Cache a function that returns a tensor, or a tuple of several.
 
     `torch.compile` and `torch.export` take the result for a constant, so `make` may use NumPy.

@@ -1,14 +1,12 @@
 """The checks that all networks on a grid make of their arguments and their input."""
 
 from collections.abc import Sequence
-from typing import TypeVar, get_args
+from typing import get_args
 
 from torch import Tensor
 
 from zoo.errors import InputError, require_range, unknown
 from zoo.fields import Boundary
-
-Number = TypeVar("Number", int, float)
 
 
 def require_boundaries(boundaries: Sequence[Boundary]) -> None:
@@ -26,7 +24,7 @@ def require_input(x: Tensor, channels: int, axes: int) -> None:
         )
 
 
-def per_axis(
+def per_axis[Number: (int, float)](
     name: str, given: Number | Sequence[Number], axes: int, highest: float, *, lowest: float = 1
 ) -> tuple[Number, ...]:
     """A number for each axis, from one for all or one for each."""

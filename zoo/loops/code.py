@@ -5,7 +5,7 @@ Python's own loops and lists unroll. Numbers are `Lanes`, of float32 unless it i
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
 
@@ -56,9 +56,6 @@ class Index:
     def lanes(self, count: int = LANES) -> Lanes:
         number = self.builder.sitofp(self.value, FLOAT)
         return Lanes(self.builder, splat(self.builder, number, count))
-
-
-Size = TypeVar("Size", int, Index)
 
 
 class Total:
@@ -115,7 +112,7 @@ def steps(start: Index | int, stop: Index, step: Index | int = 1) -> Iterator[In
     builder.position_at_end(after)
 
 
-def pieces(total: Size, size: int) -> Size:
+def pieces[Size: (int, Index)](total: Size, size: int) -> Size:
     """How many pieces of `size` hold `total`."""
     return (total + (size - 1)) // size
 

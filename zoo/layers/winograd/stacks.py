@@ -7,14 +7,14 @@ from torch import Tensor
 
 from zoo.layers.winograd.transforms import POINTS
 from zoo.loops.arrays import Array
-from zoo.loops.code import LANES, Index, Size, Sums, pieces, steps
+from zoo.loops.code import LANES, Index, Sums, pieces, steps
 from zoo.loops.lanes import Lanes
 
 #: Products are summed in registers, for so many rows and up to so many vectors across.
 ROWS, ACROSS = 8, 3
 
 
-def room(rows: Size, columns: Size) -> Size:
+def room[Size: (int, Index)](rows: Size, columns: Size) -> Size:
     """The numbers in a stack."""
     return pieces(columns, LANES) * _height(rows) * (POINTS * LANES)
 
@@ -23,7 +23,7 @@ def floats(size: int) -> Tensor:
     return torch.empty(size, dtype=torch.float32, device="cpu")
 
 
-def _height(rows: Size) -> Size:
+def _height[Size: (int, Index)](rows: Size) -> Size:
     """Whole blocks of rows. One more keeps the matrices out of each other's cache sets."""
     return pieces(rows, ROWS) * ROWS + 1
 

@@ -72,7 +72,10 @@ def _reader(path: Path, start: bytes) -> Callable[[Path], Contents]:
             return torch_files.read
         raise InputError("it is an archive; unpack it first")
     if start.startswith(b"\x80\x02\x8a\x0a"):  # the pickled number that opens PyTorch's old format
-        return torch_files.read
+        raise InputError(
+            "it has the format from before PyTorch 1.6, which cannot be loaded safely; if you "
+            "trust it, load it with torch.load(path, weights_only=False) and save it again"
+        )
     if h5py.is_hdf5(path):
         return hdf5.read
     if start.startswith(b"CDF\x05"):

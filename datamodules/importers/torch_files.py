@@ -2,7 +2,6 @@
 
 import functools
 import pickle
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,12 +16,10 @@ from zoo.errors import InputError
 
 
 def read(path: Path) -> Contents:
-    mapped = zipfile.is_zipfile(path)
-
     @functools.cache
     def load() -> dict[str, Tensor]:
         try:
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         except pickle.UnpicklingError as error:
             raise InputError(
                 "it holds pickled objects, which are not loaded; save a dictionary of tensors"
@@ -32,8 +29,7 @@ def read(path: Path) -> Contents:
     def array(name: str, shape: tuple[int, ...]) -> Array:
         def values(key: Key) -> np.ndarray:
             part = load()[name][key].detach().to(torch.float64 if double else torch.float32)
-            if mapped:
-                load.cache_clear()  # gives the pages back
+            load.cache_clear()  # gives the pages back
             return part.numpy()
 
         require_shape(name, shape)

@@ -64,13 +64,9 @@ def compressed_npz(arrays):
     return "a.npz"
 
 
-def pt(arrays, **options):
-    torch.save({name: torch.tensor(values) for name, values in arrays.items()}, "a.pt", **options)
+def pt(arrays):
+    torch.save({name: torch.tensor(values) for name, values in arrays.items()}, "a.pt")
     return "a.pt"
-
-
-def old_pt(arrays):
-    return pt(arrays, _use_new_zipfile_serialization=False)
 
 
 def the_well(flow, scalars=None):
@@ -113,9 +109,7 @@ def test_labelled_formats_in_any_order_direction_and_precision(save, flow, impor
     assert_same(imported("a"), flow)
 
 
-@pytest.mark.parametrize(
-    "save", [hdf5, matlab_5, matlab_7_3, npz, zarr_group, compressed_npz, old_pt, pt]
-)
+@pytest.mark.parametrize("save", [hdf5, matlab_5, matlab_7_3, npz, zarr_group, compressed_npz, pt])
 def test_bare_arrays_in_every_container(save, flow, imported):
     arrays = {name: flow[name].transpose("x", "sample", "y", "time").values for name in NAMES}
     arrays |= {"t": flow.time.values, "x": flow.x.values, "y": flow.y.values}

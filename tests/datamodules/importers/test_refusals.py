@@ -28,13 +28,19 @@ class Trap:
         ("a.npy", lambda: np.save("a", np.array([Trap()]))),
         ("a.npz", lambda: np.savez("a", u=np.array([Trap()]))),
         ("a.pt", lambda: torch.save({"x": Trap()}, "a.pt")),
-        ("a.pt", lambda: torch.save(Trap(), "a.pt", _use_new_zipfile_serialization=False)),
     ],
 )
 def test_no_file_runs_code(name, save):
     save()
     with pytest.raises(InputError, match=f"{name}: .*pickled objects"):
         Source(name)
+    assert not Path("sprung").exists()
+
+
+def test_pytorchs_old_format_is_refused_unread():
+    torch.save(Trap(), "a.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(InputError, match=r"a\.pt: .*before PyTorch 1\.6.*save it again"):
+        Source("a.pt")
     assert not Path("sprung").exists()
 
 

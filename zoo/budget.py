@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 import torch
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from zoo.errors import InputError, require_range
 from zoo.layers.actions import Action
@@ -30,6 +29,8 @@ def count_flops(network: nn.Module, in_channels: int, grid: Sequence[int]) -> in
     A multiplication and an addition count as two. Gates, norms and the building of geometric
     kernels do not count. The network may be on any device, the meta device included.
     """
+    from torch.utils.flop_counter import FlopCounterMode  # Slow: it imports Triton.
+
     counter = FlopCounterMode(display=False)
     total = counter.get_total_flops
     marks: list[int] = []

@@ -94,6 +94,13 @@ assert gc.isenabled() and bool(gc.get_freeze_count()) == {own}
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+def test_a_recipe_and_its_workers_end_without_a_report_of_leaks(store, tmp_path):
+    words = "run data-efficiency --models=resnet --sizes=2 --seeds=0 --steps=1 --wandb=off"
+    command = [sys.executable, "-m", "recipes", *words.split(), "--data", store]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "leak" not in ended.stderr.replace(tmp_path.name, "")
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "recipes", "run", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)

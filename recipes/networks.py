@@ -12,6 +12,7 @@ from recipes.options import as_mapping, require_keys
 from zoo import budget, checkpoint, registry, remote
 from zoo.classes import import_class, keywords
 from zoo.errors import InputError, unknown
+from zoo.outline import outlining
 from zoo.task import METHODS, Task
 from zoo.wrapper import Architecture, build_network
 
@@ -153,7 +154,7 @@ class Sizer:
 
     def sketch(self, network: Network) -> nn.Module:
         """A network to measure. One from the registry takes no memory."""
-        with torch.device("meta" if network.class_path in zoo.list_models() else "cpu"):
+        with outlining() if network.class_path in zoo.list_models() else torch.device("cpu"):
             return self.build(network)
 
     def matched(self, network: Network, target: int, by: Measure) -> Network:

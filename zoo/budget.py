@@ -11,6 +11,7 @@ from zoo.errors import InputError, require_range
 from zoo.layers.actions import Action
 from zoo.layers.gates import MSiLU
 from zoo.layers.norms import WhiteningNorm
+from zoo.outline import outlining
 
 TOLERANCE = 0.05
 
@@ -65,7 +66,7 @@ def match_width(
         width = float(f"{width:.4g}")
         if width not in sizes:
             try:
-                with torch.random.fork_rng(devices=[]), torch.device("meta"):
+                with torch.random.fork_rng(devices=[]), outlining():
                     sizes[width] = measure(build(width))
             except InputError:
                 if not sizes:

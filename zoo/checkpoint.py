@@ -15,6 +15,7 @@ from zoo import registry, remote
 from zoo.budget import count_parameters
 from zoo.errors import InputError, unknown
 from zoo.files import read_record, replacing, require_file, write_record
+from zoo.outline import outlining
 from zoo.wrapper import Wrapper
 
 FORMAT_VERSION = 1
@@ -170,7 +171,7 @@ def _registered_network(
     with torch.random.fork_rng(devices=[]):
         try:
             # A few bytes may describe gigabytes, so nothing larger than the weights is built.
-            with torch.device("meta"):
+            with outlining():
                 described = count_parameters(build())
         except InputError as error:
             raise InputError(f"{folder / DESCRIPTION}: {error}") from error

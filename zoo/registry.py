@@ -15,6 +15,7 @@ from torch import nn
 
 from zoo.budget import count_parameters
 from zoo.errors import InputError, require_range, unknown
+from zoo.outline import outlining
 
 Family = Literal["convolutional", "operators", "particles", "coordinate"]
 
@@ -117,7 +118,7 @@ def create(name: str, /, **arguments: Any) -> nn.Module:
     def build() -> nn.Module:
         return network(*(kit(**options) for kit in kits), **arguments)
 
-    with torch.device("meta"):
+    with outlining():
         outline = build()
     require_range("the number of parameters", count_parameters(outline), 1, MOST_PARAMETERS)
     return outline if torch.get_default_device().type == "meta" else build()

@@ -8,10 +8,8 @@ from torch import Tensor, nn
 def dense(inputs: int, outputs: int) -> nn.Linear:
     """Wx + b, with W drawn from N(0, 2 / (inputs + outputs)) and b = 0."""
     layer = nn.Linear(inputs, outputs)
-    # Arithmetic on the meta device would import torch's compiler, which takes a second.
-    if not layer.weight.is_meta:
-        nn.init.xavier_normal_(layer.weight)
-        nn.init.zeros_(layer.bias)
+    nn.init.xavier_normal_(layer.weight)
+    nn.init.zeros_(layer.bias)
     return layer
 
 

@@ -75,11 +75,10 @@ class Convolution(nn.Module):
         bounds, bias_bound = action.bounds(fan_in) if action else ([fan_in**-0.5], fan_in**-0.5)
         self.weight = nn.Parameter(torch.empty(len(bounds), outputs, *taps, inputs))
         self.bias = nn.Parameter(torch.empty(outputs * self.out_blades)) if bias else None
-        if not self.weight.is_meta:
-            for component, bound in zip(self.weight.data, bounds, strict=True):
-                component.uniform_(-bound, bound)
-            if self.bias is not None:
-                self.bias.data.uniform_(-bias_bound, bias_bound)
+        for component, bound in zip(self.weight.data, bounds, strict=True):
+            component.uniform_(-bound, bound)
+        if self.bias is not None:
+            self.bias.data.uniform_(-bias_bound, bias_bound)
 
     def extra_repr(self) -> str:
         sizes = f"{self.weight.shape[-1]}, {self.weight.shape[1]}, size={self.size}"

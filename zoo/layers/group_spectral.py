@@ -30,9 +30,8 @@ class GroupModeMixing(nn.Module):
         rows, bound = math.prod(self.shape) * inputs, 1 / math.sqrt(inputs)
         self.rotors = nn.Parameter(torch.empty(len(action.template), rows, outputs))
         self.scales = nn.Parameter(torch.empty(rows, 2, outputs))
-        if not self.rotors.is_meta:
-            self.rotors.data.uniform_(-bound, bound)
-            self.scales.data.uniform_(-bound / 10, bound / 10)
+        self.rotors.data.uniform_(-bound, bound)
+        self.scales.data.uniform_(-bound / 10, bound / 10)
 
     def forward(self, spectrum: Tensor) -> Tensor:
         taps = torch.cat([self.rotors.repeat(1, 1, 2), self.scales.flatten(1)[None]])

@@ -22,9 +22,8 @@ class ModeMixing(nn.Module):
     def __init__(self, inputs: int, outputs: int, modes: Sequence[int]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(*spectrum_shape(modes), inputs, 2, outputs))
-        if not self.weight.is_meta:
-            bound = 0.1 / math.sqrt(2 * inputs)
-            self.weight.data.uniform_(-bound, bound)
+        bound = 0.1 / math.sqrt(2 * inputs)
+        self.weight.data.uniform_(-bound, bound)
 
     def extra_repr(self) -> str:
         *modes, inputs, _, outputs = self.weight.shape

@@ -38,8 +38,7 @@ class BlockLinear(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.empty(blocks, size, 2, size))
         self.bias = nn.Parameter(torch.zeros(blocks, 2, size))
-        if not self.weight.is_meta:
-            self.weight.data.uniform_(-((2 * size) ** -0.5), (2 * size) ** -0.5)
+        self.weight.data.uniform_(-((2 * size) ** -0.5), (2 * size) ** -0.5)
 
     def forward(self, z: Tensor) -> Tensor:
         real, imaginary = self.weight.unbind(2)
@@ -129,8 +128,7 @@ class AFNO(GridOperator):
             tokens = [math.ceil(n / p) for n, p in zip(grid, self.patch, strict=True)]
             require_range("the number of tokens", math.prod(tokens), 1, 2**24)
             self.places = nn.Parameter(torch.empty(*tokens, channels))
-            if not self.places.is_meta:
-                self.places.data.normal_(std=0.02)
+            self.places.data.normal_(std=0.02)
         self.layers = nn.ModuleList(
             AFNOLayer(blocks, size, hidden, shrinkage, activation) for _ in range(depth)
         )

@@ -12,6 +12,7 @@ from datamodules.devices import keep_freed_memory
 #: Modules of this package. Each has `rows(settings)`, which yields `Row`s.
 BENCHMARKS = (
     "networks",
+    "reproduction",
     "group_action",
     "operators",
     "physics_step",

@@ -76,9 +76,8 @@ def parser_errors(where: str) -> Iterator[None]:
     try:
         yield
     except jsonargparse.ArgumentError as error:
-        keys = re.findall(r'Parser key "([^"]+)"', str(error))
-        lines = [line.strip(" -") for line in str(error).splitlines() if line.strip()]
-        causes = [line for line in lines if "Got value" in line and "NoneType" not in line]
-        causes += [line for line in lines if line.startswith("Expected a") and "None" not in line]
-        cause = causes[0] if causes else " ".join(lines)
+        parts = re.split(r'Parser key "([^"]+)":', str(error))
+        keys, innermost = parts[1::2], parts[-1].strip()
+        of_class = re.search(r"Problem with given class_path .*\s+(.+)|(With fail_.+)", innermost)
+        cause = (of_class[1] or of_class[2]) if of_class else innermost.partition("\n")[0]
         raise InputError(f"{where}: {'.'.join(keys)}{': ' * bool(keys)}{cause:.300}") from error

@@ -17,8 +17,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {what} {name!r}; {hint}" if choices else f"unknown {what} {name!r}")
 
 
-def require_range(name: str, value: float, lowest: float, highest: float = math.inf) -> None:
-    """Refuse a value that is not finite or lies outside [lowest, highest]."""
-    if not (lowest <= value <= highest and abs(value) < math.inf):
+def require_range(name: str, value: float | None, lowest: float, highest: float = math.inf) -> None:
+    """Refuse a value that is missing, is not finite or lies outside [lowest, highest]."""
+    if value is None or not (lowest <= value <= highest and abs(value) < math.inf):
         bounds = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
         raise InputError(f"{name} must be {bounds}, not {value}")

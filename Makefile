@@ -16,8 +16,10 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: .python-version pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@test "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" || \
+		{ echo ".venv has another Python: delete it" >&2; false; }
 	$(PIP) --editable .
 	touch $@
 

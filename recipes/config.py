@@ -157,6 +157,8 @@ def changes(options: Namespace) -> Config:
         given["trainer.max_steps"] = -1
     if given.get("network.parameters") is not None:  # A size takes the place of an earlier width.
         given = {"network.init_args.width": None} | given
+    if given.get("network.checkpoint") is not None:  # And a checkpoint that of an earlier size.
+        given.setdefault("network.parameters", None)
     return merged({}, *(_nested(key, value) for key, value in given.items()))
 
 

@@ -1,6 +1,5 @@
 """The `network` section of a config: which network, and how wide."""
 
-import inspect
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
@@ -10,7 +9,7 @@ from torch import nn
 import zoo
 from recipes.options import as_mapping, require_keys
 from zoo import budget, checkpoint, registry, remote
-from zoo.classes import import_class, keywords
+from zoo.classes import import_class, keywords, signature
 from zoo.errors import InputError, unknown
 from zoo.outline import outlining
 from zoo.task import METHODS, Task
@@ -125,7 +124,7 @@ class Sizer:
         if not isinstance(kind, str):
             require_keys(arguments, keywords(kind) or arguments, str(network.class_path))
             try:
-                inspect.signature(kind).bind(**arguments)
+                signature(kind).bind(**arguments)
             except TypeError as error:
                 raise InputError(f"{network.class_path}: {error}") from error
         return build_network(kind, **arguments)
@@ -163,7 +162,7 @@ class Sizer:
             return network
         kind = architecture(network.class_path)
         build = registry.builder(kind) if isinstance(kind, str) else kind
-        whole = inspect.signature(build).parameters["width"].annotation not in (float, "float")
+        whole = signature(build).parameters["width"].annotation not in (float, "float")
 
         def allowed(width: float) -> float:
             return max(1, round(width)) if whole else width

@@ -2,15 +2,25 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from zoo.errors import InputError
 
 
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what was imported for type checkers alone."""
+    if sys.version_info < (3, 14):  # GPU images, which evaluate annotations at once.
+        return inspect.signature(function)
+    from annotationlib import Format
+
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def keywords(function: Callable[..., Any]) -> list[str] | None:
     """The names that a function or class takes; None if it takes any."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature(function).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return None
     return list(parameters)

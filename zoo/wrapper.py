@@ -1,6 +1,5 @@
 """What all wrappers share: a network, how it was built, and what is known of its training."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -8,6 +7,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from zoo import registry
+from zoo.classes import signature
 
 Architecture = str | Callable[..., nn.Module]
 """A registry name, or a class of one's own."""
@@ -22,7 +22,7 @@ def build_network(architecture: Architecture, **arguments: Any) -> nn.Module:
 def accepted(architecture: Architecture, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the arguments that the architecture names in its signature."""
     build = registry.builder(architecture) if isinstance(architecture, str) else architecture
-    names = inspect.signature(build).parameters
+    names = signature(build).parameters
     return {name: value for name, value in arguments.items() if name in names}
 
 
@@ -67,7 +67,7 @@ class Wrapper(nn.Module):
         if not isinstance(architecture, str):
             return network, _class_path(network), arguments
         # Defaults are recorded too, so that a checkpoint outlives a change of one.
-        bound = inspect.signature(registry.builder(architecture)).bind(**arguments)
+        bound = signature(registry.builder(architecture)).bind(**arguments)
         bound.apply_defaults()
         return network, architecture, dict(bound.arguments)
 

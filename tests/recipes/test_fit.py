@@ -250,6 +250,8 @@ def test_fine_tuning_starts_from_the_checkpoint_on_another_grid(fit, fieldzoo, w
     assert tuned.fields.shape == (4, 10)
     resized = [*words, "--data=new.zarr", "--out=resized", "--network.parameters=5000"]
     assert "leave network.parameters out" in fieldzoo(*resized, status=2).err
+    named = "--model=gca-resnet", "--network.checkpoint=first", "--data=new.zarr", "--print_config"
+    assert "/first" in fieldzoo("fit", *named).out
     waves().isel(sample=slice(1, None)).to_zarr("shifted.zarr", consolidated=False)
     assert "has learned from" in fieldzoo(*words, "--data=shifted.zarr", "--out=no", status=2).err
     waves().drop_vars("floor").to_zarr("less.zarr", consolidated=False)
@@ -285,3 +287,28 @@ def test_symmetries_may_be_listed_with_commas(fieldzoo, store):
     assert "shift-y needs a periodic axis" in refused
     fieldzoo(*words, "--model.symmetries=shift-x,mirror-y")
     assert "already finished" in fieldzoo(*words, "--model.symmetries=[shift-x, mirror-y]").err
+
+
+DEFERRED = """
+from typing import TYPE_CHECKING
+
+import torch
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+
+class Net(torch.nn.Sequential):
+    def __init__(self, in_channels, out_channels, width: int = 4, size: Sequence[int] = (1, 1)):
+        super().__init__(
+            torch.nn.Conv2d(in_channels, width, size), torch.nn.Conv2d(width, out_channels, size)
+        )
+"""
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(fieldzoo, store):
+    Path("deferred_network.py").write_text(DEFERRED)
+    words = "--model=deferred_network.Net", "--network.parameters=2000", "--steps=1", "--wandb=off"
+    fieldzoo("fit", *words, "--data", store, "--out=run")
+    row = json.loads(Path("run/result.json").read_text())["row"]
+    assert row["parameters"] == pytest.approx(2000, rel=0.05)

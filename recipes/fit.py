@@ -66,6 +66,8 @@ def fit(
             folder.begin(run.fingerprint, run.config, noted, start)
             history.tracker = stack.enter_context(_tracked(run, folder))
         _train(trainer, task, run, folder)
+        if trainer.is_global_zero:  # A run resumed after its last step has saved nothing.
+            folder.write_metrics(history.rows)
         result = run.score(trainer, task, journal.errors)
         if not trainer.is_global_zero:
             return None

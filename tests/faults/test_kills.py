@@ -46,6 +46,15 @@ def test_killed_saving(start, fit_words, outcome):
     assert outcome("battered") == outcome("whole")
 
 
+def test_killed_between_the_last_checkpoint_and_its_metrics(start, fit_words, outcome):
+    start(*fit_words(), "--out=whole").wait()
+    kill = {"number": 1, "folder": "metrics.csv", "group": True}
+    start(*fit_words(), "--out=battered", kill=kill).wait(-signal.SIGKILL)
+    assert Path("battered/resume.ckpt").exists()
+    start(*fit_words(), "--out=battered").wait()
+    assert outcome("battered") == outcome("whole")
+
+
 def test_killed_generating(start):
     words = ["generate", "navier-stokes", "--samples=48", "--resolution=8", "--frames=2"]
     start(*words, "--out=whole", "--devices=1").wait()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recipes.run_folder import RunFolder
@@ -37,6 +38,8 @@ WHOLE = (
     "rollout_steps",
 )
 STATUSES = ("finished", "diverged", "failed")
+ROUNDING = 1e-5
+"""How far, relatively, the baselines' scores may differ on data that differs by rounding alone."""
 
 
 def holds_report(folder: Path) -> bool:
@@ -81,7 +84,7 @@ def by_problem(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def ordered(table: pd.DataFrame) -> pd.DataFrame:
     """With all standard columns, the main ones first, and models in the registry's order."""
-    scores = [name for name in table.columns if "mse" in name or "relative_l2" in name]
+    scores = _scores(table)
     numbers = list(
         dict.fromkeys([*FIRST[1:], *WHOLE, "width", "learning_rate", "cpu_seconds", *scores])
     )
@@ -95,6 +98,10 @@ def ordered(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(
         KEY, key=lambda column: column.map(rank) if column.name == "model" else column
     ).reset_index(drop=True)
+
+
+def _scores(table: pd.DataFrame) -> list[str]:
+    return [name for name in table.columns if "mse" in name or "relative_l2" in name]
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -125,14 +132,15 @@ def read_table(path: Path) -> pd.DataFrame:
 
 def gather(sources: Sequence[Path]) -> pd.DataFrame:
     """One table from recipe folders, run folders and CSV files that share their test data."""
-    table = pd.concat([_table_of(source) for source in sources])
+    table = pd.concat([_table_of(source) for source in sources], ignore_index=True)
     named = table[table.problem != ""].groupby("benchmark").problem.first()
     table["problem"] = table.benchmark.map(lambda benchmark: named.get(benchmark, ""))
-    if table.groupby("problem").benchmark.nunique().max() > 1 or _mixed_tasks(table):
+    if _mixed_tasks(table) or not all(_share_data(rows) for _, rows in table.groupby("problem")):
         raise InputError(
             "these results were scored on different data or with another history, so they cannot "
             "share a report; report them one at a time"
         )
+    table["benchmark"] = table.groupby("problem").benchmark.transform("first")
     simple = table.model.isin(BASELINES)
     key = ["problem", *KEY]
     runs = table[~simple].drop_duplicates([*key, "run"])
@@ -152,6 +160,19 @@ def gather(sources: Sequence[Path]) -> pd.DataFrame:
             f"them names of their own (--name), or report them one at a time"
         )
     return ordered(pd.concat([runs, table[simple].drop_duplicates(key)]))
+
+
+def _share_data(rows: pd.DataFrame) -> bool:
+    """Equal digests show it. So do equal baselines, where processors round a solver differently."""
+    first, *others = (
+        own[own.model.isin(BASELINES)].drop_duplicates(KEY).set_index(KEY)[_scores(rows)]
+        for _, own in rows.groupby("benchmark")
+    )
+    pairs = (first.align(other, join="inner") for other in others)
+    return all(
+        own.mse.notna().any() and np.allclose(own, other, ROUNDING, 0, equal_nan=True)
+        for own, other in pairs
+    )
 
 
 def _mixed_tasks(table: pd.DataFrame) -> bool:

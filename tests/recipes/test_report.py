@@ -77,6 +77,27 @@ def test_names_stay_text(fieldzoo, name):
     assert not pd.read_csv("out/results.csv", keep_default_na=False).model[0].startswith("=")
 
 
+def test_data_that_differs_by_rounding_alone_is_merged(fieldzoo, waves):
+    noise = 1 + np.random.default_rng(0).normal(size=waves().u.shape).astype("float32")
+    stores = {
+        "first": waves(),
+        "rounded": waves().assign(u=lambda data: data.u.copy(data=np.nextafter(data.u.data, 99))),
+        "noisy": waves().assign(u=lambda data: data.u.copy(data=data.u.data + 0.01 * noise)),
+    }
+    for name, data in stores.items():
+        data.to_zarr(f"{name}.zarr", consolidated=False)
+        words = "--model=resnet", "--network.width=2", "--steps=1", "--wandb=off"
+        fieldzoo("fit", *words, f"--data={name}.zarr", f"--name={name}", f"--out={name}")
+    fieldzoo("report", "first", "rounded", "--out=both")
+    table = read_table(Path("both/results.csv"))
+    assert list(table.model) == ["first", "rounded", "persistence", "mean"]
+    fieldzoo("report", "both/results.csv", "rounded", "--out=again")
+    pd.testing.assert_frame_equal(read_table(Path("again/results.csv")), table)
+    assert "different data" in fieldzoo("report", "first", "noisy", "--out=no", status=2).err
+    write_table(table[:1], Path("bare.csv"))
+    assert "different data" in fieldzoo("report", "bare.csv", "rounded", status=2).err
+
+
 def test_results_that_cannot_be_compared_are_not_merged(fieldzoo):
     write_table(power_laws({"unet": 1}, benchmark="a", run="x"), Path("a.csv"))
     write_table(power_laws({"resnet": 1}, benchmark="b"), Path("b.csv"))

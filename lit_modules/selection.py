@@ -34,6 +34,9 @@ class BestWeights(Callback):
         self.diverged = False
         self.weights: dict[str, Tensor] | None = None
 
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.should_stop |= self.diverged  # in the run that is resumed
+
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         if trainer.global_step >= trainer.estimated_stepping_batches:
             trainer.should_stop = True  # Lightning validates before it stops.

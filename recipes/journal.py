@@ -68,8 +68,6 @@ class Journal(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.read = {name: clock() for name, clock in CLOCKS.items()}
-        if self.history.tracker:
-            self.history.tracker.replay(self.history.rows)
         # A checkpoint is to hold what the other callbacks made of the step.
         others = [each for each in trainer.callbacks if each is not self]  # type: ignore[attr-defined]
         trainer.callbacks = [*others, self]  # type: ignore[attr-defined]
@@ -124,6 +122,8 @@ class Journal(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.spent, self.history.rows = state_dict["spent"], state_dict["history"]
         self.errors = state_dict["errors"]
+        if self.history.tracker:
+            self.history.tracker.replay(self.history.rows)
 
     def _note(self, number: int, _: object) -> None:
         """The step is finished first, unless Ctrl-C comes twice."""

@@ -42,8 +42,16 @@ def test_killed_training(start, fit_words, outcome, kind):
 def test_killed_saving(start, fit_words, outcome):
     words = fit_words(steps=1)
     start(*words, "--out=whole").wait()
-    batter(start, words, seed=0, spans=[(2, 7), (14, 16), (10, 13), (14, 19)])
+    batter(start, words, seed=0, spans=[(2, 7), (17, 19), (13, 16), (17, 22)])
     assert outcome("battered") == outcome("whole")
+
+
+def test_a_diverged_run_trains_no_further_when_it_is_resumed(start, fit_words):
+    words = [*fit_words("Exploding"), "--trainer.val_check_interval=2", "--out=run"]
+    start(*words).wait(2)
+    Path("run/result.json").unlink()
+    assert "diverged" in start(*words).wait(2)
+    assert pd.read_csv("run/metrics.csv").step.max() <= 3
 
 
 def test_killed_between_the_last_checkpoint_and_its_metrics(start, fit_words, outcome):

@@ -73,6 +73,15 @@ def test_a_resumed_run_is_one_run_with_its_whole_history(fieldzoo, store, monkey
     assert [row["step"] for row in history["rows"]] == list(range(1, 9))
 
 
+def test_a_run_resumed_after_its_last_step_keeps_its_history(fieldzoo, store):
+    fieldzoo(*FIT, f"--data={store}")
+    Path("out/result.json").unlink()
+    fieldzoo(*FIT, f"--data={store}")
+    (folder,) = offline_runs()
+    (history,) = read_back("history", "--keys", "train/loss", folder)
+    assert [row["step"] for row in history["rows"]] == list(range(1, 9))
+
+
 def test_online_without_a_key_logs_offline(fieldzoo, store, monkeypatch, tmp_path):
     for name in ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"):
         monkeypatch.delenv(name, raising=False)

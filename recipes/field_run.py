@@ -70,6 +70,7 @@ class FieldRun(Run):
             "horizon": task.horizon,
             "rollout_steps": rollout if task.steps_in_time else None,
             "benchmark": digest([*scored, self._fields(), window]),
+            "variables": digest([self._fields()["variables"], window]),
             "training_data": digest(self.digests["train"]),
         }
 

@@ -25,7 +25,7 @@ FIRST = [*KEY, "parameters", "steps", "seconds", "mse", "relative_l2", "rollout_
 TEXT = (
     *("model", "status", "protocol", "precision", "search", "error", "run", "code"),
     *("task", "problem", "optimiser", "convergence"),
-    *("recipe", "scale", "note", "experiment", "benchmark", "training_data"),
+    *("recipe", "scale", "note", "experiment", "benchmark", "variables", "training_data"),
 )
 WHOLE = (
     *KEY[1:],
@@ -164,15 +164,19 @@ def gather(sources: Sequence[Path]) -> pd.DataFrame:
 
 def _share_data(rows: pd.DataFrame) -> bool:
     """Equal digests show it. So do equal baselines, where processors round a solver differently."""
-    first, *others = (
+    known, *others = (
         own[own.model.isin(BASELINES)].drop_duplicates(KEY).set_index(KEY)[_scores(rows)]
-        for _, own in rows.groupby("benchmark")
+        for _, own in rows.groupby("benchmark", sort=False)
     )
-    pairs = (first.align(other, join="inner") for other in others)
-    return all(
-        own.mse.notna().any() and np.allclose(own, other, ROUNDING, 0, equal_nan=True)
-        for own, other in pairs
-    )
+    if others and len(set(rows.variables) - {""}) > 1:
+        return False
+    for other in others:
+        ours, theirs = (part.to_numpy() for part in known.align(other, join="inner"))
+        both = ~np.isnan(ours + theirs)
+        if not (both.any() and np.allclose(ours[both], theirs[both], ROUNDING, 0)):
+            return False
+        known = known.combine_first(other)
+    return True
 
 
 def _mixed_tasks(table: pd.DataFrame) -> bool:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from recipes import curves, plots
-from recipes.results import ordered, read_table, write_table
+from recipes.results import gather, ordered, read_table, write_table
+from zoo.errors import InputError
 
 SIZES = (4, 16, 64, 256)
 
@@ -82,6 +83,7 @@ def test_data_that_differs_by_rounding_alone_is_merged(fieldzoo, waves):
     stores = {
         "first": waves(),
         "rounded": waves().assign(u=lambda data: data.u.copy(data=np.nextafter(data.u.data, 99))),
+        "less": waves().drop_vars("floor"),
         "noisy": waves().assign(u=lambda data: data.u.copy(data=data.u.data + 0.01 * noise)),
     }
     for name, data in stores.items():
@@ -93,9 +95,22 @@ def test_data_that_differs_by_rounding_alone_is_merged(fieldzoo, waves):
     assert list(table.model) == ["first", "rounded", "persistence", "mean"]
     fieldzoo("report", "both/results.csv", "rounded", "--out=again")
     pd.testing.assert_frame_equal(read_table(Path("again/results.csv")), table)
-    assert "different data" in fieldzoo("report", "first", "noisy", "--out=no", status=2).err
+    for other in ("noisy", "less"):
+        assert "different data" in fieldzoo("report", "first", other, "--out=no", status=2).err
+    write_table(table.drop(columns="relative_l2_u"), Path("lost.csv"))
+    assert len(gather([Path("lost.csv"), Path("rounded")])) == 4
     write_table(table[:1], Path("bare.csv"))
     assert "different data" in fieldzoo("report", "bare.csv", "rounded", status=2).err
+
+
+def test_a_table_that_agrees_with_two_others_does_not_hide_their_difference(tmp_path):
+    base = power_laws({"mean": 1})
+    other = base.assign(mse=base.mse.where(base.train_size < 256, 9))
+    for name, table in {"a": base[:2], "b": base, "c": other}.items():
+        write_table(table.assign(benchmark=name), tmp_path / name)
+    assert len(gather([tmp_path / name for name in "ac"])) == len(base)
+    with pytest.raises(InputError, match="different data"):
+        gather([tmp_path / name for name in "abc"])
 
 
 def test_results_that_cannot_be_compared_are_not_merged(fieldzoo):
